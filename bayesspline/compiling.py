@@ -1,0 +1,27 @@
+"""The numba settings that every compiled loop shares."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
+
+# Fused multiply-adds are the only liberty taken with arithmetic. Naming the flag also stops
+# a caller compiled with full fastmath from passing its own flags down.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a loop on first use, and cache it on disk where a folder can be written."""
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Compile a scalar step into its callers, so that their loops can be vectorised.
+
+    Numba's cache misses edits to a callee in another file: keep a step beside its callers.
+    """
+    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast(F, compiler(function))

@@ -1,0 +1,1 @@
+"""The user's columns and arguments, turned into clean, checked arrays."""

@@ -1,0 +1,218 @@
+"""One column of any type, read as float64, and the way back to that type."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.inputs.arguments import MAX_ROWS, suggest
+
+type Kind = Literal["numbers", "dates", "durations"]
+
+_DAY = np.timedelta64(1, "D")
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's values, as float64, datetime64 (in UTC if it has a zone) or timedelta64."""
+
+    values: np.ndarray
+    zone: Any = None
+
+    @property
+    def kind(self) -> Kind:
+        """What the column holds."""
+        code = self.values.dtype.kind
+        return "dates" if code == "M" else "durations" if code == "m" else "numbers"
+
+    def given(self) -> Any:
+        """The values as an array, or as a pandas index if they have a time zone."""
+        if self.zone is None:
+            return self.values
+        import pandas as pd
+
+        return pd.DatetimeIndex(self.values, tz="UTC").tz_convert(self.zone)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How values of x map to numbers. Dates and durations count in days.
+
+    Dates count from `origin`, near the data, so that no digits of a fine time stamp are lost.
+    """
+
+    kind: Kind = "numbers"
+    origin: Any = None
+    zone: Any = None
+
+    @classmethod
+    def of(cls, column: Column) -> "Axis":
+        """The axis on which a column lies."""
+        if column.kind == "numbers":
+            return cls()
+        if column.kind == "durations":
+            return cls("durations", np.timedelta64(0, "D"))
+        known = column.values[~np.isnat(column.values)]
+        return cls("dates", known.min() if len(known) else np.datetime64(0, "D"), column.zone)
+
+    @property
+    def epoch_offset(self) -> float:
+        """What to add to this axis's numbers to count dates from 1970."""
+        return float((self.origin - np.datetime64(0, "D")) / _DAY) if self.kind == "dates" else 0.0
+
+    def read(self, values: Any, name: str) -> tuple[Column, Floats]:
+        """Read values that must lie on this axis, as a column and as numbers."""
+        column = read_column(values, name, parse_as=self)
+        if not len(column.values):
+            return column, np.empty(0)
+        if column.kind != self.kind:
+            raise TypeError(f"{name} holds {column.kind}, but the curve is over {self.kind}. Pass {self.kind}.")
+        if (column.zone is None) != (self.zone is None):
+            raise TypeError(
+                f"{name} has the time zone {column.zone}, but the curve's dates have {self.zone}. "
+                "Make them agree with tz_localize."
+            )
+        return column, self.numbers(column)
+
+    def number(self, value: Any, name: str) -> float:
+        """Read a single value on this axis."""
+        numbers = self.read(value, name)[1]
+        if len(numbers) != 1 or np.isnan(numbers[0]):
+            raise ValueError(f"{name} must be one value of x, not {value!r}.")
+        return float(numbers[0])
+
+    def numbers(self, column: Column) -> Floats:
+        """A column as numbers, with NaN where it is missing."""
+        return column.values if self.kind == "numbers" else (column.values - self.origin) / _DAY
+
+    def span(self, days: Any) -> Any:
+        """Lengths along this axis, as durations if it has dates or durations."""
+        if self.kind == "numbers":
+            return days
+        # Nanoseconds reach only 292 years.
+        fine = self.origin.dtype.str.endswith("[ns]") and np.nanmax(np.abs(days), initial=0) < 1e4
+        unit = "ns" if fine else "us"
+        return np.round(np.multiply(days, _DAY / np.timedelta64(1, unit))).astype(f"m8[{unit}]")
+
+    def restore(self, numbers: Any) -> Any:
+        """Numbers, or one number, in the type that the user gave."""
+        if self.kind == "numbers":
+            return numbers
+        steps = np.atleast_1d(self.span(numbers))
+        values = Column(self.origin.astype(self.origin.dtype.str[:3] + steps.dtype.str[3:]) + steps, self.zone).given()
+        return values if np.ndim(numbers) else values[0]
+
+
+def select(data: Any, value: Any, name: str) -> tuple[Any, str]:
+    """Resolve an argument that may name a column of `data`. Returns its values and its label."""
+    if isinstance(value, str) or (data is not None and isinstance(value, int)):
+        if data is None:
+            raise ValueError(f"{name}={value!r} names a column, so pass the table too, as data=.")
+        names = column_names(data)
+        if value not in names:
+            raise ValueError(f"{name}={value!r} is not a column of data. {suggest(value, names)}")
+        return data[value], str(value)
+    label = getattr(value, "name", None)
+    return value, label if isinstance(label, str) and label else name
+
+
+def column_names(data: Any) -> list[Any]:
+    """The columns of a data frame, an Arrow table, a record array, a dataset or a dict."""
+    for holder, attribute in (data, "column_names"), (data, "columns"), (data, "variables"):
+        if hasattr(type(holder), attribute):
+            return list(getattr(holder, attribute))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return list(data.dtype.names)
+    if hasattr(data, "keys"):
+        return list(data.keys())
+    raise TypeError(f"data must be a data frame or a dict of columns, not {type(data).__name__}.")
+
+
+def check_aligned(columns: dict[str, Any]) -> None:
+    """Refuse pandas columns whose indexes differ: position and label would pair them differently."""
+    pandas = sys.modules.get("pandas")
+    indexed = [(k, v.index) for k, v in columns.items() if pandas and isinstance(v, pandas.Series | pandas.DataFrame)]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise ValueError(
+                f"{indexed[0][0]} and {name} are pandas columns whose indexes differ, so it is unclear "
+                "which rows belong together. Align them, or pass .to_numpy() to pair them by position."
+            )
+
+
+def read_numbers(values: Any, name: str) -> Floats:
+    """Read a column that must hold numbers."""
+    column = read_column(values, name)
+    if column.kind != "numbers":
+        raise TypeError(f"{name} holds {column.kind}. Convert it to numbers in a unit of your choice.")
+    return column.values
+
+
+def read_column(values: Any, name: str, parse_as: Axis | None = None) -> Column:
+    """Copy a list, array or table column. Text is read only as dates on the axis `parse_as`."""
+    if hasattr(values, "__len__") and getattr(values, "ndim", 1) and len(values) > MAX_ROWS:
+        raise ValueError(f"{name} has {len(values):,} rows, and the limit is {MAX_ROWS:,}.")
+    dtype = getattr(values, "dtype", None) or getattr(values, "type", None)
+    zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+    if zone is not None and hasattr(dtype, "tz") and hasattr(dtype, "unit"):
+        array = np.asarray(values, dtype=f"M8[{dtype.unit}]")
+    else:
+        array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim > 1:
+        raise ValueError(f"{name} must be one column, but has shape {array.shape}.")
+    array = np.atleast_1d(array)
+    if np.ma.isMaskedArray(values):
+        blank = "NaT" if array.dtype.kind in "mM" else np.nan
+        array = np.where(np.ma.getmaskarray(values).ravel(), np.array(blank, _holder(array)), array)
+    if array.dtype.kind in "OUST":
+        array, zone = _read_objects(array.astype(object), name, parse_as)
+    if array.dtype.kind in "mM":
+        coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W")
+        return Column(array.astype(f"{array.dtype.kind}8[{'D' if array.dtype.kind == 'M' else 's'}]") if coarse else array.copy(), zone)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+    array = array.astype(np.float64)
+    if np.isinf(array).any():
+        row = int(np.argmax(np.isinf(array)))
+        raise ValueError(f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row out.")
+    return Column(array)
+
+
+def _holder(array: np.ndarray) -> Any:
+    """A type that holds the array's values and a missing one."""
+    return array.dtype if array.dtype.kind in "mMO" else np.float64
+
+
+def _read_objects(array: np.ndarray, name: str, parse_as: Axis | None) -> tuple[np.ndarray, Any]:
+    """Convert Python objects to a NumPy type. Also returns their time zone."""
+    import pandas as pd
+
+    missing = pd.isna(array)
+    kind = pd.api.types.infer_dtype(array[~missing])
+    array = np.where(missing, None, array)  # type: ignore[call-overload]
+    if kind in _NUMERIC or all(isinstance(item, int | float | np.number) for item in array[~missing]) and kind.startswith("mixed"):
+        return array.astype(np.float64), None
+    parse = parse_as.kind if parse_as and kind == "string" else None
+    if kind in ("timedelta", "timedelta64") or parse == "durations":
+        return pd.to_timedelta(array).to_numpy(), None
+    if kind == "period":
+        return pd.PeriodIndex(array).to_timestamp().to_numpy(), None
+    if kind in ("datetime", "datetime64", "date") or parse == "dates":
+        zones = [getattr(item, "tzinfo", None) for item in array[~missing]]
+        dates = pd.to_datetime(array, utc=all(zones), format="ISO8601" if parse else None)
+        if dates.tz is None and parse and parse_as and parse_as.zone:
+            dates = dates.tz_localize(parse_as.zone)
+        if dates.tz is None:
+            return dates.to_numpy(), None
+        return dates.tz_convert(None).to_numpy(), zones[0] or dates.tz
+    culprit = next((item for item in array[~missing] if isinstance(item, str)), array[~missing][0])
+    what = "text" if isinstance(culprit, str) else type(culprit).__name__
+    raise TypeError(
+        f"{name} must hold numbers or dates, but holds {what}, such as {culprit!r}. "
+        "Convert it first, for instance with pandas.to_numeric or pandas.to_datetime."
+    )

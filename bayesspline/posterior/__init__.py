@@ -1,0 +1,1 @@
+"""From a solver to a posterior: priors, quadrature over lam, the curve interface, plots."""

@@ -1,0 +1,324 @@
+"""The calls that every fitted curve answers, exact or sampled."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.inputs import arguments
+from bayesspline.inputs.columns import Axis, check_aligned
+from bayesspline.inputs.observations import read_weights
+from bayesspline.inputs.query import Query
+from bayesspline.posterior import bands
+from bayesspline.posterior.bands import Band
+from bayesspline.posterior.law import Law, NewRows
+from bayesspline.posterior.marginals import Fixed, Marginal, Sampled
+from bayesspline.posterior.peak import Peak, sample_peaks
+from bayesspline.posterior.summary import Summary
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+    from scipy.interpolate import PPoly
+
+type Seed = int | np.random.Generator | None
+
+
+class Curve(ABC):
+    """The posterior of one curve.
+
+    Wherever a method takes `x`, it may be unsorted, tied or missing in places, and results come
+    back in its order, with NaN where it is missing. ``x=None`` means the rows that were fitted.
+    Derivatives and integrals over dates are per day.
+    """
+
+    _law: Law
+    _axis: Axis
+    _labels: tuple[str, str]
+
+    @property
+    @abstractmethod
+    def _rows(self) -> Query:
+        """The x of the rows that were fitted."""
+
+    @property
+    def _knots(self) -> Floats:
+        """The sorted distinct x that informed the curve."""
+        return self._rows.points
+
+    def _scatter(self) -> tuple[Floats, Floats] | None:
+        """Points to draw behind the curve."""
+        return None
+
+    def _noise(self, weights: Floats | None, at_rows: bool) -> Floats:
+        """The variance of new observations, in units of the law's sigma^2."""
+        raise ValueError('This curve has no noise of its own, so it has no kind="predictive" band.')
+
+    def _law_of(self, kind: str) -> Law:
+        """The distribution whose quantiles make a band of this kind."""
+        if kind == "confidence":
+            raise ValueError('kind="confidence" needs one lam. Fit with a number or a criterion, such as lam="gcv".')
+        return self._law
+
+    @abstractmethod
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Summarise the fit, with intervals of probability `prob`."""
+
+    @abstractmethod
+    def to_arviz(self) -> "xr.DataTree":
+        """Return draws in the form that ArviZ reads."""
+
+    def _query(self, x: Any) -> Query:
+        return self._rows if x is None else Query.of(*self._axis.read(x, "x"))
+
+    def _random_deriv(self, deriv: Any) -> int:
+        """Check a derivative whose uncertainty is asked for."""
+        order = arguments.whole("deriv", deriv, 0)
+        if order > self._law.smoothness:
+            remedy = f"Fit with penalty={order + 1}" if order < 3 else "That needs a basis of high enough degree"
+            raise ValueError(
+                f"With penalty={self._law.smoothness + 1:g}, derivative {order} has a mean but no finite variance. {remedy}."
+            )
+        return order
+
+    def _at(self, x: Any, method: str, deriv: int) -> Any:
+        query = self._query(x)
+        values = query.spread(getattr(self._law, method)(query.points, deriv) if len(query.points) else np.empty(0))
+        return values[0] if len(values) == 1 and x is not None and np.ndim(x) == 0 else values
+
+    def mean(self, x: Any = None, deriv: int = 0) -> Floats:
+        """Return the posterior mean.
+
+        Parameters
+        ----------
+        x
+            The points. One number gives one number.
+        deriv
+            The order of the derivative.
+        """
+        return self._at(x, "mean", arguments.whole("deriv", deriv, 0))  # type: ignore[no-any-return]
+
+    def sd(self, x: Any = None, deriv: int = 0) -> Floats:
+        """Return the posterior standard deviation, which is ``inf`` where there is none.
+
+        Parameters
+        ----------
+        x
+            The points. One number gives one number.
+        deriv
+            The order of the derivative.
+        """
+        return self._at(x, "sd", self._random_deriv(deriv))  # type: ignore[no-any-return]
+
+    def prob_rising(self, x: Any = None) -> Floats:
+        """Return the probability that the slope is positive.
+
+        Parameters
+        ----------
+        x
+            The points. One number gives one number.
+        """
+        return self._at(x, "prob_positive", self._random_deriv(1))  # type: ignore[no-any-return]
+
+    @arguments.checks_keywords
+    def band(
+        self,
+        x: Any = None,
+        *,
+        prob: float = 0.95,
+        kind: str = "credible",
+        simultaneous: bool = False,
+        deriv: int = 0,
+        weights: Any = None,
+        rng: Seed = 0,
+    ) -> Band:
+        """Return the mean with equal-tailed limits.
+
+        Parameters
+        ----------
+        x
+            The points.
+        prob
+            The probability between the limits.
+        kind
+            "credible" for the curve, "predictive" for a new observation, or "confidence" for
+            the sampling variance of the estimate at one lam.
+        simultaneous
+            Whether the band holds at all the points at once. It is then simulated.
+        deriv
+            The order of the derivative.
+        weights
+            For a predictive band, the weights of the new observations: one, or one per point.
+            A weighted fit needs them at new x.
+        rng
+            The seed of a simultaneous band.
+
+        Returns
+        -------
+        Band
+        """
+        prob, deriv = arguments.probability(prob), self._random_deriv(deriv)
+        law = self._law_of(arguments.one_of("kind", kind, ["credible", "predictive", "confidence"]))
+        query, new = self._query(x), None
+        if kind == "predictive":
+            if deriv:
+                raise ValueError('A derivative is never observed. Use kind="credible" with deriv.')
+            check_aligned({"x": x, "weights": weights})
+            rows, new = self._new_rows(query, weights, x is None)
+        elif weights is not None:
+            raise ValueError('weights are those of new observations, so they need kind="predictive".')
+        if simultaneous:
+            bands.simultaneous_size(prob, len(query.points if new is None else new.place))
+        limits = np.empty((3, 0))
+        if len(query.points):
+            limits = law.limits(query.points, deriv, (1 - prob) / 2, new)
+            if simultaneous:
+                limits = bands.widen(law, query.points, deriv, new, limits, prob, np.random.default_rng(rng))
+        if new is None:
+            mean, lower, upper = map(query.spread, limits)
+        else:
+            mean, lower, upper = out = np.full((3, len(query)), np.nan)
+            out[:, rows] = limits
+        return Band(query.given(), mean, lower, upper, prob, kind, bool(simultaneous))
+
+    def _new_rows(self, query: Query, weights: Any, at_rows: bool) -> tuple[np.ndarray, NewRows]:
+        """The queried rows that can be predicted, in order of x, and their noise."""
+        variance = self._noise(None if weights is None else read_weights(weights), at_rows)
+        if len(variance) not in (1, len(query)):
+            raise ValueError(f"weights has length {len(variance)}. Give one weight, or one for each of the {len(query)} points.")
+        variance, places = np.broadcast_to(variance, len(query)), query.places
+        rows = np.argsort(places, kind="stable")
+        rows = rows[(places[rows] >= 0) & ~np.isnan(variance[rows])]
+        return rows, NewRows(places[rows], variance[rows])
+
+    def draws(self, x: Any = None, size: int = 1000, deriv: int = 0, rng: Seed = None) -> Floats:
+        """Return joint draws of the curve, of shape (size, len(x)).
+
+        Parameters
+        ----------
+        x
+            The points.
+        size
+            The number of draws. The result may take up to 2 GB.
+        deriv
+            The order of the derivative.
+        rng
+            A seed or a generator.
+        """
+        size, deriv, query = arguments.whole("size", size, 1), self._random_deriv(deriv), self._query(x)
+        arguments.refuse_too_many(size, len(query), f"{len(query):,} points")
+        if not len(query.points):
+            return np.full((size, len(query)), np.nan)
+        rng = np.random.default_rng(rng)
+        out, order, done = np.empty((size, len(query))), rng.permutation(size), 0
+        for curves, _, _ in self._law.sample(query.points, deriv, size, rng):
+            out[order[done : done + curves.shape[1]]] = query.spread(curves).T
+            done += curves.shape[1]
+        return out
+
+    def _range(self, a: Any, b: Any) -> tuple[float, float]:
+        """Two values of x, which default to the ends of the data."""
+        return (
+            self._knots[0] if a is None else self._axis.number(a, "a"),
+            self._knots[-1] if b is None else self._axis.number(b, "b"),
+        )
+
+    def _grid(self, a: float, b: float) -> Floats:
+        """Points from a to b that resolve the curve, also where the data are crowded."""
+        inside = self._knots[slice(*np.searchsorted(self._knots, [a, b]))]
+        return np.union1d(np.linspace(a, b, 401), inside[:: -(-len(inside) // self._detail) or 1])
+
+    @property
+    def _detail(self) -> int:
+        """The number of points, spread as the data are, that show all of the curve's features."""
+        return 400
+
+    def integral(self, a: Any = None, b: Any = None) -> Marginal:
+        """Return the posterior of the integral of the curve.
+
+        Parameters
+        ----------
+        a, b
+            The limits. The defaults are the ends of the data.
+        """
+        a, b = self._range(a, b)
+        return Fixed(0.0) if a == b else self._law.integral(min(a, b), max(a, b), np.sign(b - a))
+
+    def difference(self, a: Any, b: Any) -> Marginal:
+        """Return the posterior of f(b) - f(a), the change from a to b.
+
+        Parameters
+        ----------
+        a, b
+            Two values of x.
+        """
+        a, b = self._range(a, b)
+        return Fixed(0.0) if a == b else self._law.difference(min(a, b), max(a, b), np.sign(b - a))
+
+    def peak(self, a: Any = None, b: Any = None, *, size: int = 4000, rng: Seed = 0) -> Peak:
+        """Return the posteriors of the place and height of the curve's maximum, by simulation.
+
+        Parameters
+        ----------
+        a, b
+            The range in which to look. The defaults are the ends of the data.
+        size
+            The number of curves to simulate.
+        rng
+            The seed.
+        """
+        a, b = self._range(a, b)
+        if not a < b:
+            raise ValueError("peak needs a range with a < b.")
+        size = arguments.whole("size", size, 1, 1_000_000)
+        place, height = sample_peaks(self._law, self._grid(a, b), size, np.random.default_rng(rng))
+        return Peak(Sampled(place, self._axis), Sampled(height))
+
+    def to_scipy(self) -> "PPoly":
+        """Return the posterior mean as a `scipy.interpolate.PPoly`. Dates are days since 1970."""
+        polynomial = self._law.polynomial()
+        polynomial.x = polynomial.x + self._axis.epoch_offset
+        return polynomial
+
+    @arguments.checks_keywords
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        x: Any = None,
+        prob: float = 0.95,
+        kind: str = "credible",
+        simultaneous: bool = False,
+        deriv: int = 0,
+        data: bool = True,
+        color: Any = None,
+        label: str | None = None,
+    ) -> "Axes":
+        """Plot the data, the mean and a band.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on. The default is a new figure.
+        x
+            The points at which to draw the curve. The default covers the data.
+        prob, kind, simultaneous, deriv
+            As for `band`. A weighted fit's predictive band is for a weight of 1.
+        data
+            Whether to show the data. Beyond 20,000 rows they are shaded by density.
+        color, label
+            The curve's colour, and its name in the legend.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from bayesspline.posterior import plots
+
+        if x is None:
+            x = self._axis.restore(self._grid(*self._range(None, None)))
+        weights = 1.0 if kind == "predictive" else None
+        band = self.band(x, prob=prob, kind=kind, simultaneous=simultaneous, deriv=deriv, weights=weights)
+        scatter = self._scatter() if data and not deriv else None
+        return plots.curve(ax, band, scatter, self._axis, self._labels, deriv, color, label)

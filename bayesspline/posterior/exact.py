@@ -1,0 +1,193 @@
+"""The result of `fit`."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.inputs import arguments
+from bayesspline.inputs.query import Query
+from bayesspline.posterior import export, loo, report
+from bayesspline.posterior.curve import Curve, Seed
+from bayesspline.posterior.law import Mixture
+from bayesspline.posterior.marginals import Marginal
+from bayesspline.posterior.priors import log_mass
+from bayesspline.posterior.smoothing import IntegratedSmoothing, Smoothing
+from bayesspline.posterior.summary import Summary
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+
+class Posterior(Curve):
+    """The exact posterior of a smoothing spline: of the curve, sigma and lam. `fit` makes it."""
+
+    def __init__(self, smoothing: Smoothing) -> None:
+        self._smoothing, self._data = smoothing, smoothing.model.observations
+        self._law = Mixture(smoothing.model.solver, smoothing, self._data.offset, self._data.scale)
+        rows = self._data.rows
+        self._axis, self._labels = rows.axis, (rows.x_label, rows.y_label)
+
+    @property
+    def _rows(self) -> Query:
+        return self._data.query
+
+    @property
+    def _knots(self) -> Floats:
+        return self._data.x
+
+    @cached_property
+    def _detail(self) -> int:
+        if len(self._knots) <= 400:
+            return 400
+        return int(np.clip(8 * self._smoothing.typical_df(), 400, 20_000))
+
+    def _scatter(self) -> tuple[Floats, Floats]:
+        return self._data.rows.x[self._data.used], self._data.rows.y[self._data.used]
+
+    def _noise(self, weights: Floats | None, at_rows: bool) -> Floats:
+        own = self._data.rows.weights
+        if weights is None and own is not None:
+            used = own[self._data.used]
+            if not at_rows and used.min() < used.max():
+                raise ValueError(
+                    "This fit is weighted, so a predictive band at new x needs the weights of the "
+                    "new observations. Pass weights=, such as weights=1."
+                )
+            weights = own if at_rows else used[:1]
+        with np.errstate(divide="ignore"):
+            return self._data.weight_unit / (np.ones(1) if weights is None else weights)
+
+    @property
+    def lam(self) -> Marginal:
+        """The posterior of lam, in the units of the data. Under the default prior its mean is inf."""
+        return self._smoothing.lam
+
+    @property
+    def df(self) -> Marginal:
+        """The posterior of the effective degrees of freedom, trace(S)."""
+        return self._smoothing.df
+
+    @property
+    def sigma(self) -> Marginal:
+        """The posterior of the noise's sd, for a row of weight 1."""
+        return self._smoothing.sigma
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, with the curve, sigma and lam integrated out.
+
+        As in REML, it is the density of the contrasts of y that the unpenalised polynomial does
+        not affect. It compares only fits of the same rows with the same unpenalised part.
+        """
+        return self._smoothing.log_total() + self._smoothing.model.log_constant()
+
+    def loo(self) -> Floats:
+        """Return each row's log density given all the other rows, with NaN for rows left out.
+
+        Their sum is the elpd that `arviz.loo` estimates. The prior is held as it is in this fit.
+        """
+        return self._data.by_row(loo.log_densities(self._smoothing) - math.log(self._data.scale))
+
+    def residuals(self) -> Floats:
+        """Return y less the posterior mean, for each row."""
+        return self._data.rows.y - self.mean()
+
+    def leverages(self) -> Floats:
+        """Return the diagonal of the smoother matrix, averaged over lam. It sums to df's mean."""
+        data, smoothing = self._data, self._smoothing
+        blocks = smoothing.model.solver.residuals(smoothing.rho)
+        variance = np.concatenate([block.variance @ smoothing.weights for block in blocks])
+        out = np.full(len(data.rows.x), np.nan)
+        out[data.used] = (variance if data.knot is None else variance[data.knot]) / data.weight_unit
+        return out if data.rows.weights is None else out * data.rows.weights
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Summarise the fit.
+
+        Parameters
+        ----------
+        prob
+            The probability of the intervals for lam, df and sigma.
+
+        Returns
+        -------
+        Summary
+        """
+        return report.summarise(self._smoothing, prob)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @arguments.checks_keywords
+    def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
+        """Return independent draws in the form that ArviZ reads.
+
+        The posterior has the curve `f` at each row, and `sigma`, `log_lam` and `df` unless they
+        are fixed. The log likelihood, posterior predictive draws and data come with it.
+
+        Parameters
+        ----------
+        size
+            The number of draws, which is rounded up to fill four chains.
+        x
+            If given, export only the posterior, with the curve at these points.
+        rng
+            A seed or a generator.
+
+        Returns
+        -------
+        xarray.DataTree
+        """
+        size, grid = -(-arguments.whole("size", size, 1) // export.CHAINS) * export.CHAINS, None
+        if x is not None:
+            column, numbers = self._axis.read(x, "x")
+            if not len(numbers) or np.isnan(numbers).any():
+                raise ValueError("x must have at least one value, and no missing ones.")
+            arguments.refuse_too_many(size, len(numbers), f"{len(numbers):,} points")
+            grid = column.values, numbers
+        return export.to_arviz(self._smoothing, grid, size, np.random.default_rng(rng))
+
+    def plot_lam(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the posterior and the prior of lam, with the df of each lam along the top.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on. The default is a new figure.
+        """
+        from bayesspline.posterior import plots
+
+        smoothing = self._smoothing
+        if not isinstance(smoothing, IntegratedSmoothing):
+            raise ValueError("lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and df=.")
+        low, high = smoothing.quantiles(np.array([2e-4, 1 - 2e-3])).rho
+        rho = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), 256)
+        posterior = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)
+        prior = np.exp(smoothing.prior.log_density(rho) - log_mass(smoothing.prior))
+        least, most = smoothing.prior.warp.support
+        inside = (rho >= least) & (rho <= most)
+        lam = np.exp(rho + smoothing.model.log_unit)
+        return plots.smoothing(ax, lam, posterior * inside, prior * inside, smoothing.df_at(rho))
+
+    def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the residuals against x, each times the square root of its weight.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on. The default is a new figure.
+        """
+        from bayesspline.posterior import plots
+
+        rows, used = self._data.rows, self._data.used
+        values, label = self.residuals()[used], f"residual of {rows.y_label}"
+        if rows.weights is not None:
+            values, label = values * np.sqrt(rows.weights[used]), f"weighted {label}"
+        return plots.residuals(ax, self._axis, rows.x[used], values, (rows.x_label, label))

@@ -1,0 +1,103 @@
+"""Draws of an exact posterior, as the DataTree that ArviZ reads."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.inputs.arguments import MAX_VALUES
+from bayesspline.posterior import student
+from bayesspline.posterior.law import Mixture
+from bayesspline.posterior.smoothing import IntegratedSmoothing, Smoothing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Independent draws need no chains, but ArviZ's diagnostics do.
+CHAINS = 4
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """Mixture components at drawn values of rho."""
+
+    rho: Floats
+    weights: Floats
+    spread: tuple[Floats, float]
+
+
+def refuse_large_export(size: int, rows: int) -> None:
+    """Refuse an export whose three arrays of draws by rows would not fit in memory."""
+    if 3 * size * rows > MAX_VALUES:
+        most = MAX_VALUES // (3 * rows) // CHAINS * CHAINS
+        smaller = f"to_arviz(size={most}), or " if most else ""
+        raise ValueError(
+            f"{size:,} draws for {rows:,} rows would take {24e-9 * size * rows:,.1f} GB, and the limit is "
+            f"{8e-9 * MAX_VALUES:.0f} GB. Use {smaller}to_arviz(x=grid) for the curve on a grid alone. "
+            "loo() needs no draws."
+        )
+
+
+def data_tree(draws: dict[str, dict[str, Floats]], constants: dict[str, dict[str, Any]], dims: dict[str, list[str]], coords: dict[str, Any], attrs: dict[str, str]) -> "xr.DataTree":
+    """Assemble groups of draws, whose first axis is split into chains, and of constants."""
+    from arviz_base import from_dict
+
+    groups = {
+        group: {name: values.reshape(CHAINS, -1, *values.shape[1:]) for name, values in variables.items()}
+        for group, variables in draws.items()
+    }
+    tree: xr.DataTree = from_dict({**groups, **constants}, dims=dims, coords=coords, sample_dims=["chain", "draw"])
+    tree.attrs.update(inference_library="bayesspline", **attrs)
+    return tree
+
+
+def _sample(smoothing: Smoothing, points: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, dict[str, Floats]]:
+    """The curve at points, (size, points), and the draws of the scalars that are not fixed."""
+    model, data = smoothing.model, smoothing.model.observations
+    drawn, variances = smoothing.draw(size, rng)
+    rho, first, counts = np.unique(drawn, return_index=True, return_counts=True)
+    law = Mixture(model.solver, _Drawn(rho, counts / size, (variances[first], smoothing.spread[1])), data.offset, data.scale)
+    curves, sigma, node = np.empty((size, len(points))), np.empty(size), np.empty(size, dtype=int)
+    order, done = rng.permutation(size), 0
+    for batch in law.sample_nodes(points, 0, counts, rng):
+        slots = order[done : done + len(batch.node)]
+        curves[slots], sigma[slots], node[slots] = batch.curves.T, batch.sigma, batch.node
+        done += len(slots)
+    scalars = {"sigma": sigma * math.sqrt(data.weight_unit)}
+    if isinstance(smoothing, IntegratedSmoothing):
+        scalars |= {"log_lam": rho[node] + model.log_unit, "df": smoothing.df_at(rho)[node]}
+    return curves, scalars
+
+
+def to_arviz(smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator) -> "xr.DataTree":
+    """Export the fit at its cases, or the curve alone on a grid, given as values and numbers."""
+    data, known = smoothing.model.observations, smoothing.model.noise.known
+    rows = data.rows
+    attrs = {"x_label": rows.x_label, "y_label": rows.y_label}
+    if grid is not None:
+        points, index = np.unique(grid[1], return_inverse=True)
+        curves, scalars = _sample(smoothing, points, size, rng)
+        if known:
+            del scalars["sigma"]
+        posterior = {"posterior": {**scalars, "f": curves[:, index]}}
+        return data_tree(posterior, {"constant_data": {"x": grid[0]}}, {"f": ["point"], "x": ["point"]}, {}, attrs)
+    refuse_large_export(size, data.count)
+    knot, _, weights = data.cases
+    row = np.arange(len(rows.x))[data.used]
+    if len(row) > data.count:
+        row = np.minimum.reduceat(row, np.searchsorted(data.knot, knot))  # type: ignore[arg-type]
+    order = np.argsort(row)
+    row, knot, weights = row[order], knot[order], weights[order] * data.weight_unit
+    curves, scalars = _sample(smoothing, data.x, size, rng)
+    curves = curves[:, knot]
+    scale = np.outer(scalars.pop("sigma") if known else scalars["sigma"], weights**-0.5)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_likelihood = student.log_density(((rows.y[row] - curves) / scale) ** 2, math.inf) - np.log(scale)
+    scale *= rng.standard_normal(scale.shape)
+    scale += curves
+    draws = {"posterior": {**scalars, "f": curves}, "log_likelihood": {"y": log_likelihood}, "posterior_predictive": {"y": scale}}
+    constants = {"x": rows.column.values[row]} | ({} if rows.weights is None else {"weights": weights})
+    groups = {"observed_data": {"y": rows.y[row]}, "constant_data": constants}
+    return data_tree(draws, groups, {name: ["row"] for name in ("f", "y", "x", "weights")}, {"row": row}, attrs)

@@ -1,0 +1,100 @@
+"""Priors on lam, as densities of rho, the solver's log lam."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.posterior.distributions import Distribution
+from bayesspline.posterior.quadrature import ANALYTIC, ROUGH, Quadrature, Warp
+from bayesspline.solvers.base import Solver
+from bayesspline.solvers.degrees import df_and_log_slope, rho_at_df
+
+# The scale of the default half-Cauchy prior on amplitude / sigma.
+AMPLITUDE_SCALE = 3.0
+
+
+def log_amplitude_prior(log_ratio: Floats) -> Floats:
+    """The default prior: the log density of log(amplitude / sigma)."""
+    z = log_ratio - math.log(AMPLITUDE_SCALE)
+    return np.asarray(math.log(2 / math.pi) - np.logaddexp(z, -z))
+
+
+class Prior(Protocol):
+    """A density of rho, and the map and tolerance with which to integrate against it."""
+
+    description: str
+    warp: Warp
+    tolerance: float
+
+    def log_density(self, rho: Floats) -> Floats:
+        """The log density, up to the constant `log_mass`."""
+
+
+def log_mass(prior: Prior) -> float:
+    """The log of the prior's integral, which is below 0 where part of it is impossible."""
+    return Quadrature(lambda rho: (prior.log_density(rho), rho), prior.warp, prior.tolerance, 25.0).log_total
+
+
+class DefaultPrior:
+    """Half-Cauchy on amplitude / sigma.
+
+    The amplitude is the prior sd of the curve's penalised part, root mean square over the cases.
+    """
+
+    description = f"half-Cauchy({AMPLITUDE_SCALE:g}) on amplitude / sigma"
+    tolerance = ANALYTIC
+
+    def __init__(self, solver: Solver, count: int) -> None:
+        self._unit_amplitude = math.log(solver.wiggle / count)
+        self.warp = Warp.around(solver.span)
+
+    def log_density(self, rho: Floats) -> Floats:
+        return log_amplitude_prior((self._unit_amplitude - rho) / 2) - math.log(2)
+
+
+class LamPrior:
+    """The user's distribution of lam, which is exp(rho + log_unit)."""
+
+    description = "given, on lam"
+    tolerance = ROUGH
+
+    def __init__(self, source: Any, solver: Solver, log_unit: float) -> None:
+        self._distribution, self._log_unit = Distribution(source, "lam"), log_unit
+        least, most = self._distribution.support()
+        if most <= least:
+            raise ValueError("The prior on lam has no mass above 0. Use one such as scipy.stats.lognorm(1).")
+        low, high = solver.span
+        if self._distribution.centre > 0:
+            centre = math.log(self._distribution.centre) - log_unit
+            low, high = min(low, centre), max(high, centre)
+        support = math.log(least) - log_unit if least else -math.inf, math.log(most) - log_unit
+        self.warp = Warp.around((low, high), support)
+
+    def log_density(self, rho: Floats) -> Floats:
+        log_lam = np.clip(rho + self._log_unit, -700, 700)
+        return self._distribution.log_density(np.exp(log_lam)) + rho + self._log_unit
+
+
+class DfPrior:
+    """The user's distribution of df, cut to the values that df can take."""
+
+    description = "given, on df"
+    tolerance = ROUGH
+
+    def __init__(self, source: Any, solver: Solver) -> None:
+        self._distribution, self._solver = Distribution(source, "df"), solver
+        least, most = self._distribution.support()
+        self._range = max(least, solver.null_size), min(most, solver.max_df)
+        if self._range[1] <= self._range[0]:
+            raise ValueError(
+                f"The prior on df has no mass between {solver.null_size} and {solver.max_df}, "
+                "the values that df can take for these data."
+            )
+        self.warp = Warp.around(solver.span, (rho_at_df(solver, most * (1 + 1e-14)), rho_at_df(solver, least * (1 - 1e-14))))
+
+    def log_density(self, rho: Floats) -> Floats:
+        df, log_slope = df_and_log_slope(self._solver, rho)
+        least, most = self._range
+        return self._distribution.log_density(np.clip(df, least * (1 + 1e-14), most * (1 - 1e-14))) + log_slope

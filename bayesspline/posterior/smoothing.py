@@ -1,0 +1,260 @@
+"""The posterior of the smoothing parameter and of sigma, with the curve integrated out."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.inputs.observations import Observations
+from bayesspline.posterior.marginals import Fixed, Marginal, NoiseMixture
+from bayesspline.posterior.noise import Noise
+from bayesspline.posterior.priors import Prior, log_mass
+from bayesspline.posterior.quadrature import DEPTH, Nodes, Quadrature
+from bayesspline.solvers.base import Degrees, Solver
+
+# Below this many degrees of freedom a 95% interval is wider than any float.
+_LEAST_DOF = 0.02
+
+
+class Model:
+    """The data, their solver and the prior on sigma: all but the treatment of lam."""
+
+    def __init__(self, observations: Observations, solver: Solver, sigma: object) -> None:
+        self.observations, self.solver = observations, solver
+        self.noise = Noise.read(sigma, observations.count - solver.null_size, observations.sigma_unit)
+        # The user's lam is exp(rho + log_unit).
+        self.log_unit = solver.log_unit + math.log(observations.weight_unit)
+
+    @cached_property
+    def unpenalised(self) -> bool:
+        """Whether y lies, to rounding, on a curve that has no penalty."""
+        data = self.observations
+        rounding = 4 * (data.resolution + np.finfo(float).eps * math.sqrt(data.count))
+        return bool(self.solver.null_squares + data.scatter <= data.count * rounding**2)
+
+    @property
+    def noiseless(self) -> bool:
+        """Whether the posterior of sigma is a point mass at zero."""
+        return not self.noise.known and not self.noise.rate and self.unpenalised
+
+    def log_likelihood(self, rho: Floats) -> tuple[Floats, Floats]:
+        """The log marginal likelihood up to `log_constant`, and the penalised sum of squares."""
+        if self.noiseless:
+            return np.zeros(len(rho)), np.zeros(len(rho))
+        log_det, squares = self.solver.evidence(rho)
+        squares += self.observations.scatter
+        return self.noise.log_kernel(log_det, squares), squares
+
+    def log_constant(self) -> float:
+        """What makes `log_likelihood` the log density of orthonormal contrasts of the user's y."""
+        if self.noiseless:
+            return math.inf
+        data, noise = self.observations, self.noise
+        knot, _, weights = data.cases
+        design = self.solver.null_log_det(np.bincount(knot).astype(float))
+        total = noise.log_constant + (design + np.log(weights).sum()) / 2 - noise.contrasts * math.log(data.scale)
+        return float(total if noise.rate and noise.shape else total - 2 * noise.shape * math.log(data.sigma_unit))
+
+
+def sigma_undetermined(reason: str) -> ValueError:
+    """The error for data that say nothing of sigma."""
+    return ValueError(f"The data do not determine sigma: {reason}. Give the noise's sd as sigma=.")
+
+
+class Smoothing(ABC):
+    """Weighted values of rho, each with the Student-t posterior that goes with it."""
+
+    model: Model
+    rho: Floats
+    weights: Floats
+    description: str
+
+    @property
+    @abstractmethod
+    def spread(self) -> tuple[Floats, float]:
+        """The estimate of standardised sigma^2 at each node, and its degrees of freedom."""
+
+    @property
+    @abstractmethod
+    def lam(self) -> Marginal:
+        """The posterior of lam."""
+
+    @property
+    @abstractmethod
+    def df(self) -> Marginal:
+        """The posterior of df."""
+
+    @abstractmethod
+    def log_total(self) -> float:
+        """`Model.log_likelihood`, averaged over the prior."""
+
+    @abstractmethod
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draws of rho in increasing order, and the estimate of sigma^2 at each."""
+
+    def typical_df(self) -> float:
+        """df at the node of most weight."""
+        return float(self.model.solver.degrees(self.rho[[self.weights.argmax()]]).df[0])
+
+    def _fine_spread(self) -> tuple[Floats, Floats]:
+        return self.spread[0], self.weights
+
+    @property
+    def sigma(self) -> Marginal:
+        """The posterior of sigma."""
+        unit, dof = self.model.observations.sigma_unit, self.spread[1]
+        if self.model.noise.known or not self.spread[0].any():
+            return Fixed((self.model.noise.known or 0.0) * unit)
+        variances, weights = self._fine_spread()
+        return NoiseMixture(variances * unit**2, weights, dof)
+
+
+class FixedSmoothing(Smoothing):
+    """One lam. Unless its prior is stated, sigma^2 centres on RSS / (n - df), as in least squares."""
+
+    def __init__(self, model: Model, rho: float, description: str, lam: float | None = None) -> None:
+        self.model, self.description = model, description
+        self.rho, self.weights = np.array([rho]), np.ones(1)
+        self._lam = math.exp(rho + model.log_unit) if lam is None else lam
+
+    @cached_property
+    def _degrees(self) -> Degrees:
+        return self.model.solver.degrees(self.rho)
+
+    @property
+    def dof(self) -> float:
+        """The degrees of freedom of sigma."""
+        model = self.model
+        if model.noise.stated:
+            return model.noise.dof
+        return float(model.observations.count - model.solver.max_df + self._degrees.spare[0])
+
+    @property
+    def determines_sigma(self) -> bool:
+        """Whether the fit leaves enough of a residual to estimate sigma."""
+        return self.dof >= _LEAST_DOF
+
+    @cached_property
+    def spread(self) -> tuple[Floats, float]:
+        model, dof = self.model, self.dof
+        if not self.determines_sigma:
+            raise sigma_undetermined("the fit passes through every point")
+        if model.noise.known:
+            return model.noise.variance(np.zeros(1)), dof
+        if model.noise.stated:
+            return model.noise.variance(model.log_likelihood(self.rho)[1]), dof
+        rss = self._degrees.rss + model.observations.scatter
+        # Only a fit this close can be rounding alone, and the test for that costs a pass.
+        close = rss[0] < 1e4 * model.observations.count**2 * max(model.observations.resolution, 1e-16) ** 2
+        return np.zeros(1) if close and model.noiseless else rss / dof, dof
+
+    @property
+    def lam(self) -> Marginal:
+        return Fixed(self._lam)
+
+    @property
+    def df(self) -> Marginal:
+        return Fixed(self._degrees.df[0])
+
+    def log_total(self) -> float:
+        return float(self.model.log_likelihood(self.rho)[0][0])
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return np.repeat(self.rho, size), np.repeat(self.spread[0], size)
+
+
+class IntegratedSmoothing(Smoothing):
+    """A prior on lam, integrated by quadrature."""
+
+    def __init__(self, model: Model, prior: Prior) -> None:
+        if model.noise.dof < 1:
+            raise sigma_undetermined(f"a curve with no penalty passes through all {model.observations.count} points")
+        self.model, self.prior, self.description = model, prior, prior.description
+        # With few points, variances draw on a longer tail of small lam than probabilities do.
+        self.depth = DEPTH if model.solver.max_df - model.solver.null_size > 8 else 2.5 * DEPTH
+        self.quadrature = Quadrature(self.log_posterior, prior.warp, prior.tolerance, self.depth)
+        if self.quadrature.escapes or self.quadrature.error > 0.01:
+            raise ValueError(
+                "The posterior of lam cannot be integrated: its prior is too close to improper, or "
+                "sigma= is far too small for these data. Use a narrower prior, or the default."
+            )
+        self.rho, self.weights = self.quadrature.nodes.rho, self.quadrature.nodes.weights
+
+    def log_posterior(self, rho: Floats) -> tuple[Floats, Floats]:
+        """The unnormalised log density of rho, and the penalised sum of squares."""
+        log_likelihood, squares = self.model.log_likelihood(rho)
+        return log_likelihood + self.prior.log_density(rho), squares
+
+    @cached_property
+    def spread(self) -> tuple[Floats, float]:
+        return self.model.noise.variance(self.quadrature.nodes.extra), self.model.noise.dof
+
+    def _fine_spread(self) -> tuple[Floats, Floats]:
+        return self.model.noise.variance(self.quadrature.dense.extra), self.quadrature.dense.weights
+
+    @cached_property
+    def lam(self) -> Marginal:
+        return _Lam(self)
+
+    @cached_property
+    def df(self) -> Marginal:
+        return _Df(self)
+
+    def log_total(self) -> float:
+        return self.quadrature.log_total - log_mass(self.prior)
+
+    def df_at(self, rho: Floats) -> Floats:
+        """df at many sorted values of rho, interpolated to about six digits from a few."""
+        from scipy.interpolate import make_interp_spline
+
+        few = np.linspace(rho[0] - 1, rho[-1] + 1, max(16, math.ceil(2 * (rho[-1] - rho[0]))))
+        return np.exp(make_interp_spline(few, np.log(self.model.solver.degrees(few).df), k=7)(rho))
+
+    def quantiles(self, probs: Floats) -> Nodes:
+        """rho at given probabilities."""
+        dense = self.quadrature.dense
+        below = np.cumsum(dense.weights) - dense.weights / 2
+        return Nodes(np.interp(probs, below, dense.rho), probs, np.interp(probs, below, dense.extra))
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        nodes = self.quantiles(np.sort(rng.random(size)))
+        return nodes.rho, self.model.noise.variance(nodes.extra)
+
+
+class _Lam(Marginal):
+    def __init__(self, smoothing: IntegratedSmoothing) -> None:
+        self._smoothing = smoothing
+
+    def _moment(self, power: int) -> float:
+        # The likelihood levels off at large lam, so the prior's tail decides if a moment exists.
+        smoothing, prior = self._smoothing, self._smoothing.prior
+        far = prior.warp.high + np.array([100.0, 200.0])
+        near_tail, far_tail = prior.log_density(far) + power * far
+        if prior.warp.support[1] == np.inf and far_tail > max(near_tail - 1e-3, -1e300):
+            return math.inf
+        tilted = Quadrature(lambda rho: (smoothing.log_posterior(rho)[0] + power * rho, rho), prior.warp, prior.tolerance)
+        log_moment = tilted.log_total - smoothing.quadrature.log_total + power * smoothing.model.log_unit
+        return math.inf if tilted.escapes or log_moment > 709 else math.exp(log_moment)
+
+    def _moments(self) -> tuple[float, float]:
+        mean = self._moment(1)
+        return mean, math.sqrt(max(self._moment(2) - mean**2, 0)) if mean < math.inf else mean
+
+    def _quantiles(self, probs: Floats) -> Floats:
+        return np.exp(self._smoothing.quantiles(probs).rho + self._smoothing.model.log_unit)
+
+
+class _Df(Marginal):
+    def __init__(self, smoothing: IntegratedSmoothing) -> None:
+        self._smoothing = smoothing
+
+    def _moments(self) -> tuple[float, float]:
+        smoothing = self._smoothing
+        df = smoothing.model.solver.degrees(smoothing.rho).df
+        mean = df @ smoothing.weights
+        return mean, math.sqrt((df - mean) ** 2 @ smoothing.weights)
+
+    def _quantiles(self, probs: Floats) -> Floats:
+        return self._smoothing.model.solver.degrees(self._smoothing.quantiles(1 - probs).rho).df

@@ -1,0 +1,1 @@
+"""The linear algebra at fixed lam: arrays in, arrays out."""

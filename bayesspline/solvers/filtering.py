@@ -1,0 +1,385 @@
+"""The compiled loops of the state-space solver: a square-root-free information filter.
+
+The state at a point is s = (f, f', f'')[:m]. What some of the data say about it is a *message*,
+m independent pseudo-observations in a unit triangle::
+
+    f + u01 f' + u02 f'' = z0     with precision p0
+            f' + u12 f'' = z1     with precision p1
+                     f'' = z2     with precision p2
+
+Every step is a rotation or a rank-one update of that triangle. No precision is ever the
+difference of two others, which keeps near-ties, wide gaps and extreme lam accurate.
+
+Each loop takes ``order``, a tuple of length m, so that numba compiles it once per penalty with m
+as a constant. Values of q = 1 / lam are *lanes*: the innermost, vectorised loop.
+"""
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.compiling import inlined, kernel
+
+type Message = tuple[float, float, float, float, float, float, float, float, float]
+type Triple = tuple[float, float, float]
+type Order = tuple[int, ...]
+# Sorted distinct x, with y and weights.
+type Data = tuple[Floats, Floats, Floats]
+# The direction (1 or -1), the place where the filters stand, and the factor that scales gaps.
+type Course = tuple[int, float, float]
+
+# A filter's memory is a flat array of rows, LANES apart. The constant stride is what lets the
+# compiler prove that the rows do not overlap.
+LANES = 64
+P0, Z0, P1, Z1, U01, P2, Z2, U02, U12 = range(9)
+PRECISIONS, VALUES, OFF_DIAGONAL = (P0, P1, P2), (Z0, Z1, Z2), (U01, U02, U12)
+RATE, SQUARES, MANTISSA, EXPONENT = range(9, 13)
+# First rows of: the message before the latest observation; a link's gain; its covariance.
+BEFORE, GAIN, SPREAD, ROWS = 13, 22, 31, 40
+# The precision that stands for a flat prior.
+VAGUE = 1e-280
+_FRACTION_BITS, _ONE_BITS = (1 << 52) - 1, 1023 << 52
+
+
+@inlined
+def _load(m: int, a: Floats, at: int, stride: int) -> Message:
+    """Read a message. Entries that order m lacks are constants, and compile away."""
+    p1 = z1 = u01 = p2 = z2 = u02 = u12 = 0.0
+    if m > 1:
+        p1, z1 = a[np.uintp(at + P1 * stride)], a[np.uintp(at + Z1 * stride)]
+        u01 = a[np.uintp(at + U01 * stride)]
+    if m > 2:
+        p2, z2 = a[np.uintp(at + P2 * stride)], a[np.uintp(at + Z2 * stride)]
+        u02, u12 = a[np.uintp(at + U02 * stride)], a[np.uintp(at + U12 * stride)]
+    return a[np.uintp(at)], a[np.uintp(at + stride)], p1, z1, u01, p2, z2, u02, u12
+
+
+@inlined
+def _store(m: int, a: Floats, at: int, s: Message) -> None:
+    a[at], a[at + LANES] = s[P0], s[Z0]
+    if m > 1:
+        a[at + P1 * LANES], a[at + Z1 * LANES], a[at + U01 * LANES] = s[P1], s[Z1], s[U01]
+    if m > 2:
+        a[at + P2 * LANES], a[at + Z2 * LANES] = s[P2], s[Z2]
+        a[at + U02 * LANES], a[at + U12 * LANES] = s[U02], s[U12]
+
+
+@inlined
+def _rotate(p: float, w: float, a: float) -> tuple[float, float, float]:
+    """Gentleman's rotation of a row of weight w and pivot a into one of precision p."""
+    total = p + w * a * a
+    inverse = 1.0 / total
+    return total, p * inverse, w * a * inverse
+
+
+@inlined
+def _observe(m: int, s: Message, first: int, a: Triple, y: float, w: float) -> tuple[Message, float]:
+    """Add the observation a . s = y of precision w, where a is zero before `first`.
+
+    Also returns the growth in the penalised sum of squares.
+    """
+    p0, z0, p1, z1, u01, p2, z2, u02, u12 = s
+    a0, a1, a2 = a
+    if first < 1:
+        p0, keep, gain = _rotate(p0, w, a0)
+        u01, a1 = keep * u01 + gain * a1, a1 - a0 * u01
+        u02, a2 = keep * u02 + gain * a2, a2 - a0 * u02
+        z0, y, w = keep * z0 + gain * y, y - a0 * z0, w * keep
+    if first < 2 and m > 1:
+        p1, keep, gain = _rotate(p1, w, a1)
+        u12, a2 = keep * u12 + gain * a2, a2 - a1 * u12
+        z1, y, w = keep * z1 + gain * y, y - a1 * z1, w * keep
+    if m > 2:
+        p2, keep, gain = _rotate(p2, w, a2)
+        z2, y, w = keep * z2 + gain * y, y - a2 * z2, w * keep
+    return (p0, z0, p1, z1, u01, p2, z2, u02, u12), w * y * y
+
+
+@inlined
+def _shift(s: Message, h: float) -> Message:
+    """Restate a message in the state at distance h, by Taylor's formula."""
+    p0, z0, p1, z1, u01, p2, z2, u02, u12 = s
+    return p0, z0, p1, z1, u01 - h, p2, z2, u02 + h * (0.5 * h - u01), u12 - h
+
+
+@inlined
+def _shock(size: int, h: float, index: int) -> tuple[Triple, float]:
+    """One of the m independent shocks over a gap h: its direction and its variance at q = 1.
+
+    They are the Legendre components of the white noise f^(m). Number `index` moves only the
+    first `size` = m - index entries of the state.
+    """
+    variance = h
+    if index == 1:
+        variance = h * h * h * (1 / 12)
+    if index == 2:
+        variance = h * h * h * h * h * (1 / 720)
+    if size == 3:
+        return (h * h * (1 / 6), 0.5 * h, 1.0), variance
+    if size == 2:
+        return (0.5 * h, 1.0, 0.0), variance
+    return (1.0, 0.0, 0.0), variance
+
+
+@inlined
+def _blur(size: int, s: Message, v: Triple, variance: float) -> tuple[Message, float, Triple]:
+    """Add a shock along v, whose last non-zero entry, number size - 1, is one.
+
+    Also returns the factor by which the covariance's determinant grows, and the regression of
+    the shock on the new state.
+    """
+    p0, z0, p1, z1, u01, p2, z2, u02, u12 = s
+    growth, inverse, r1, r2, rz = 1.0, 1.0, 0.0, 0.0, 0.0
+    t0, t1 = 1.0, 1.0
+    if size > 2:
+        t0, t1 = v[0] + u01 * v[1] + u02, v[1] + u12
+        r2 = variance * p2
+        growth, rz = 1.0 + r2, r2 * z2
+        inverse = 1.0 / growth
+        p2 *= inverse
+    elif size > 1:
+        t0 = v[0] + u01
+    if size > 1:
+        r1 = variance * t1 * p1
+        if size > 2:
+            r2, u12 = r2 + r1 * u12, u12 - t1 * inverse * r2
+            rz, z1 = rz + r1 * z1, z1 - t1 * inverse * rz
+        else:
+            r2, rz = r1 * u12, r1 * z1
+        p1, growth = p1 * growth, growth + r1 * t1
+        inverse = 1.0 / growth
+        p1 *= inverse
+    r0 = variance * t0 * p0
+    row = (r0, r1 + r0 * u01, r2 + r0 * u02)
+    if size > 1:
+        pull = t0 * inverse
+        u01, u02, z0 = u01 - pull * r1, u02 - pull * r2, z0 - pull * rz
+    p0, growth = p0 * growth, growth + r0 * t0
+    inverse = 1.0 / growth
+    regression = (row[0] * inverse, row[1] * inverse, row[2] * inverse)
+    return (p0 * inverse, z0, p1, z1, u01, p2, z2, u02, u12), growth, regression
+
+
+@inlined
+def _advance(m: int, s: Message, h: float, q: float) -> tuple[Message, float]:
+    """Carry a message over a gap h. Also returns det(I + JQ), the growth in the determinant."""
+    v, variance = _shock(m, h, 0)
+    s, growth, _ = _blur(m, _shift(s, h), v, q * variance)
+    if m > 1:
+        v, variance = _shock(m - 1, h, 1)
+        s, factor, _ = _blur(m - 1, s, v, q * variance)
+        growth *= factor
+    if m > 2:
+        v, variance = _shock(1, h, 2)
+        s, factor, _ = _blur(1, s, v, q * variance)
+        growth *= factor
+    return s, growth
+
+
+@inlined
+def _step(m: int, state: Floats, lane: int, h: float, y: float, w: float) -> None:
+    """Move one lane over a gap and take in the observation there."""
+    s, growth = _advance(m, _load(m, state, lane, LANES), h, state[lane + RATE * LANES])
+    _store(m, state, lane + BEFORE * LANES, s)
+    s, square = _observe(m, s, 0, (1.0, 0.0, 0.0), y, w)
+    _store(m, state, lane, s)
+    state[lane + SQUARES * LANES] += square
+    # The running product of determinants, as mantissa and exponent: a log would cost ten steps.
+    bits = np.float64(state[lane + MANTISSA * LANES] * growth).view(np.int64)
+    state[lane + MANTISSA * LANES] = np.int64(bits & _FRACTION_BITS | _ONE_BITS).view(np.float64)
+    state[lane + EXPONENT * LANES] += np.int32((bits >> 52) - 1023)
+
+
+@inlined
+def _next_event(x: Floats, i: int, points: Floats, j: int, way: int) -> tuple[float, bool, bool]:
+    """The nearer of x[i] and points[j] going that way, and whether each of the two is there."""
+    knot = way * x[np.uintp(i)] if 0 <= i < len(x) else np.inf
+    point = way * points[np.uintp(j)] if 0 <= j < len(points) else np.inf
+    return min(knot, point), knot <= point, point <= knot
+
+
+@inlined
+def _padded(lanes: int) -> int:
+    """Round up to whole vectors, which cost less than a scalar remainder."""
+    return lanes if lanes < 3 else (lanes + 7) & ~7
+
+
+@kernel
+def start(rates: Floats) -> Floats:
+    """The memory of filters that have seen nothing: one row per group of LANES values of q."""
+    states = np.zeros(((len(rates) + LANES - 1) // LANES, ROWS * LANES))
+    for k in range(len(states) * LANES):
+        state, lane = states[k // LANES], k % LANES
+        state[lane + P0 * LANES] = state[lane + P1 * LANES] = state[lane + P2 * LANES] = VAGUE
+        state[lane + MANTISSA * LANES] = 1.0
+        state[lane + RATE * LANES] = rates[min(k, len(rates) - 1)]
+    return states
+
+
+@kernel
+def sweep(
+    order: Order,
+    data: Data,
+    points: Floats,
+    course: Course,
+    inclusive: bool,
+    states: Floats,
+    count: int,
+) -> Floats:
+    """Run `count` filters over sorted data, and return their messages at sorted `points`.
+
+    Going left, odd derivatives change sign. A message holds an observation at its own point
+    only if `inclusive`. The result is a flattened (message entries, points, count) array.
+    Cost: O((data + points) * count).
+    """
+    m = len(order)
+    x, y, w = data
+    way, origin, scale = course
+    entries = m * (m + 3) // 2
+    source = 0 if inclusive else BEFORE * LANES
+    messages = np.empty(entries * len(points) * count)
+    for group in range(len(states)):
+        state, lanes, here = states[group], min(LANES, count - group * LANES), way * origin
+        i, j = (0, 0) if way > 0 else (len(x) - 1, len(points) - 1)
+        while True:
+            there, at_knot, at_point = _next_event(x, i, points, j, way)
+            if there == np.inf:
+                break
+            h, here, value, weight = (there - here) * scale, there, 0.0, 0.0
+            if at_knot:
+                value, weight, i = y[np.uintp(i)], w[np.uintp(i)], i + way
+            for lane in range(_padded(lanes)):
+                _step(m, state, lane, h, value, weight)
+            if at_point:
+                column = j * count + group * LANES
+                for lane in range(lanes):
+                    for row in range(entries):
+                        messages[np.uintp(row * len(points) * count + column + lane)] = state[np.uintp(source + row * LANES + lane)]
+                j += way
+    return messages
+
+
+@kernel
+def totals(order: Order, states: Floats, count: int) -> tuple[Floats, Floats]:
+    """After all the data: log(|V| |X' V^-1 X| |W|) and the penalised sum of squares."""
+    log_det, squares = np.empty(count), np.empty(count)
+    for k in range(count):
+        state, lane = states[k // LANES], k % LANES
+        total = np.log(state[lane + MANTISSA * LANES]) + np.log(2.0) * state[lane + EXPONENT * LANES]
+        for entry in range(len(order)):
+            total += np.log(state[lane + PRECISIONS[entry] * LANES])
+        log_det[k], squares[k] = total, state[lane + SQUARES * LANES]
+    return log_det, squares
+
+
+@inlined
+def _marginal(m: int, s: Message, deriv: int) -> tuple[float, float]:
+    """The mean and variance of one entry of the state, by back-substitution."""
+    p0, z0, p1, z1, u01, p2, z2, u02, u12 = s
+    c0, c1, c2 = 0.0, 0.0, 1.0
+    if deriv == 0:
+        c0, c1, c2 = 1.0, -u01, u01 * u12 - u02
+    if deriv == 1:
+        c1, c2 = 1.0, -u12
+    mean, variance = c0 * z0, c0 / p0
+    if m > 1:
+        mean, variance = mean + c1 * z1, variance + c1 * c1 / p1
+    if m > 2:
+        mean, variance = mean + c2 * z2, variance + c2 * c2 / p2
+    return mean, variance
+
+
+@kernel
+def combine(order: Order, left: Floats, right: Floats, deriv: int) -> tuple[Floats, Floats]:
+    """The mean and variance of f^(deriv), given the messages from both sides of each point."""
+    m = len(order)
+    size = len(left) // (m * (m + 3) // 2)
+    mean, variance = np.empty(size), np.empty(size)
+    for k in range(size):
+        p0, z0, p1, z1, u01, p2, z2, u02, u12 = _load(m, right, k, size)
+        s, _ = _observe(m, _load(m, left, k, size), 0, (1.0, -u01, u02), z0, p0)
+        if m > 1:
+            s, _ = _observe(m, s, 1, (0.0, -1.0, u12), z1, p1)
+        if m > 2:
+            s, _ = _observe(m, s, 2, (0.0, 0.0, 1.0), z2, p2)
+        mean[k], variance[k] = _marginal(m, s, deriv)
+    return mean, variance
+
+
+@inlined
+def _gain_row(m: int, state: Floats, lane: int, row: int) -> Triple:
+    at = lane + (GAIN + 3 * row) * LANES
+    return state[at], state[at + LANES] if m > 1 else 0.0, state[at + 2 * LANES] if m > 2 else 0.0
+
+
+@inlined
+def _set_gain_row(m: int, state: Floats, lane: int, row: int, values: Triple) -> None:
+    at = lane + (GAIN + 3 * row) * LANES
+    state[at] = values[0]
+    if m > 1:
+        state[at + LANES] = values[1]
+    if m > 2:
+        state[at + 2 * LANES] = values[2]
+
+
+@inlined
+def _extend_link(m: int, state: Floats, lane: int, h: float, index: int) -> None:
+    """Apply one shock to a lane's message, and take it back out of the lane's link."""
+    v, variance = _shock(m - index, h, index)
+    variance *= state[lane + RATE * LANES]
+    s, growth, r = _blur(m - index, _load(m, state, lane, LANES), v, variance)
+    _store(m, state, lane, s)
+    effect = (0.0, 0.0, 0.0)
+    for row in range(m):
+        g = _gain_row(m, state, lane, row)
+        e = g[0] * v[0] + g[1] * v[1] + g[2] * v[2]
+        _set_gain_row(m, state, lane, row, (g[0] - e * r[0], g[1] - e * r[1], g[2] - e * r[2]))
+        effect = (e, effect[0], effect[1])
+        for back in range(row + 1):
+            state[lane + (SPREAD + 4 * row - back) * LANES] += variance / growth * e * effect[back]
+
+
+@kernel
+def link(
+    order: Order, data: Data, points: Floats, course: Course, states: Floats, count: int
+) -> tuple[Floats, Floats]:
+    """Run filters to the right, and reduce the posterior to a Markov chain on `points`.
+
+    With d the state less its posterior mean, d[j - 1] = gain[j] d[j] + noise[j]. Returns the
+    gains, and the lower triangles of the noises' covariances, each (points, count, m, m).
+    """
+    m = len(order)
+    x, y, w = data
+    _, origin, scale = course
+    gains, spreads = np.zeros((len(points), count, m, m)), np.zeros((len(points), count, m, m))
+    for group in range(len(states)):
+        state, lanes, here = states[group], min(LANES, count - group * LANES), origin
+        i = j = 0
+        while True:
+            there, at_knot, at_point = _next_event(x, i, points, j, 1)
+            if there == np.inf:
+                break
+            h, here, value, weight = (there - here) * scale, there, 0.0, 0.0
+            if at_knot:
+                value, weight, i = y[i], w[i], i + 1
+            for lane in range(_padded(lanes)):
+                _store(m, state, lane, _shift(_load(m, state, lane, LANES), h))
+                for row in range(m):
+                    g = _gain_row(m, state, lane, row)
+                    _set_gain_row(m, state, lane, row, (g[0], g[1] - h * g[0], g[2] + h * (0.5 * h * g[0] - g[1])))
+                _extend_link(m, state, lane, h, 0)
+                if m > 1:
+                    _extend_link(m, state, lane, h, 1)
+                if m > 2:
+                    _extend_link(m, state, lane, h, 2)
+                s, _ = _observe(m, _load(m, state, lane, LANES), 0, (1.0, 0.0, 0.0), value, weight)
+                _store(m, state, lane, s)
+            if at_point:
+                for lane in range(lanes):
+                    for entry in range(m * m):
+                        row, col = entry // m, entry % m
+                        at = lane + (3 * row + col) * LANES
+                        gains[j, group * LANES + lane, row, col] = state[at + GAIN * LANES]
+                        spreads[j, group * LANES + lane, row, col] = state[at + SPREAD * LANES]
+                        state[at + GAIN * LANES], state[at + SPREAD * LANES] = row == col, 0.0
+                j += 1
+    return gains, spreads

@@ -1,0 +1,204 @@
+"""The smoothing spline with a knot at every x, and its exact Gaussian process, in O(n)."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.progress import slices, track
+from bayesspline.solvers import chain
+from bayesspline.solvers.base import BLOCK, Degrees, Moments, Residuals
+from bayesspline.solvers.passes import Passes
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PPoly
+
+# Over a gap h, the integral of f is the sum over k of _HERMITE[m][k] h^(k+1) (f^(k)(left) +
+# (-1)^k f^(k)(right)), plus independent noise of variance _BRIDGE[m] h^(2m+1) / lam.
+_HERMITE = {1: (1 / 2,), 2: (1 / 2, 1 / 12), 3: (1 / 2, 1 / 10, 1 / 120)}
+_BRIDGE = {1: 1 / 12, 2: 1 / 720, 3: 1 / 100800}
+# `wiggle` per unit weight for evenly spread x on [0, 1].
+_EVEN_WIGGLE = {1: 1 / 6, 2: 1 / 420, 3: 1 / 50400}
+# Multiples of a small q, and the weights that extrapolate a polynomial from them to zero.
+_RUNGS = np.array([1.0, 2.0, 4.0, 8.0])
+_TO_ZERO = np.array([64.0, -56.0, 14.0, -1.0]) / 21
+# Links held at once while sampling.
+_LINKS = 2**20
+
+
+class StateSpace:
+    """The `Solver` whose prior is an integrated Wiener process plus a flat polynomial.
+
+    Parameters
+    ----------
+    x, y, weights
+        Sorted distinct x, at least `penalty` and at least two of them, with y and weights.
+    penalty
+        The derivative that is penalised: 1, 2 or 3.
+    """
+
+    def __init__(self, x: Floats, y: Floats, weights: Floats, penalty: int) -> None:
+        self.x, self.y, self.weights = x, y, weights
+        self.null_size = penalty
+        self.smoothness = penalty - 1
+        self.max_df = len(x)
+        self._scale = 1.0 / float(x[-1] - x[0])
+        self.log_unit = (1 - 2 * penalty) * math.log(self._scale)
+        self._recent: tuple[float, list[Residuals]] | None = None
+
+    def _passes(self, rho: Floats) -> Passes:
+        return Passes((self.x, self.y, self.weights), self.null_size, self._scale, rho)
+
+    @cached_property
+    def _null_fit(self) -> tuple[float, float]:
+        """`wiggle` and `null_squares`.
+
+        With k the eigenvalues of the penalised part's covariance, the determinant is
+        proportional to prod(1 + q k), whose slope at q = 0 is the sum that is wanted. Its closed
+        form, a difference of traces, loses every digit on clustered x.
+        """
+        even = _EVEN_WIGGLE[self.null_size] * float(self.weights.sum())
+        q = 0.01 / even
+        while True:
+            log_det, squares = self.evidence(np.append(np.inf, -np.log(q * _RUNGS)))
+            rise = float(np.expm1(log_det[1:] - log_det[0]) / _RUNGS @ _TO_ZERO)
+            if self.max_df == self.null_size or q > 1e100:
+                return even, float(squares[0])
+            if rise > 1e-3:
+                return rise / q, float(squares[0])
+            q *= 0.01 / max(rise, 1e-9)
+
+    @property
+    def wiggle(self) -> float:
+        return self._null_fit[0]
+
+    @property
+    def null_squares(self) -> float:
+        return self._null_fit[1]
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        gap = float((self.x[1:] - self.x[:-1]).min()) * self._scale
+        low = (2 * self.null_size - 1) * math.log(gap) + math.log(self.weights.min())
+        high = math.log(self.wiggle)
+        return min(low, high), high
+
+    def null_log_det(self, weights: Floats) -> float:
+        other = StateSpace(self.x, self.y, weights, self.null_size)
+        return float(other.evidence(np.array([np.inf]))[0][0])
+
+    def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
+        return self._passes(rho).totals()
+
+    def residuals(self, rho: Floats) -> Iterator[Residuals]:
+        if len(rho) > 1:
+            return self._residuals(rho)
+        # At one lam the df, sigma, mean and sd all want this same sweep.
+        recent = self._recent
+        if recent is None or recent[0] != rho[0]:
+            recent = self._recent = rho[0], list(self._residuals(rho))
+        return iter(recent[1])
+
+    def _residuals(self, rho: Floats) -> Iterator[Residuals]:
+        passes = self._passes(rho)
+        for where, left, right in passes.messages(self.x, inclusive=False):
+            mean, variance = passes.moments(left, right, 0)
+            slack = 1.0 / (1.0 + self.weights[where, None] * variance)
+            yield Residuals(where, (self.y[where, None] - mean) * slack, variance * slack, slack)
+
+    def degrees(self, rho: Floats) -> Degrees:
+        df, spare, rss = np.zeros((3, len(rho)))
+        for where, residual, variance, slack in self.residuals(rho):
+            df += self.weights[where] @ variance
+            spare += np.ones(len(slack)) @ slack
+            rss += self.weights[where] @ residual**2
+        return Degrees(df, spare if self.max_df > self.null_size else 0 * spare, rss)
+
+    def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
+        if points is self.x and deriv == 0 and len(rho) == 1:
+            for where, residual, variance, _ in self.residuals(rho):
+                yield Moments(where, self.y[where, None] - residual, variance)
+            return
+        passes, factor = self._passes(rho), self._scale**deriv
+        for where, left, right in passes.messages(points, inclusive=True):
+            mean, variance = passes.moments(left, right, deriv)
+            if deriv:
+                mean, variance = mean * factor, variance * factor**2
+            if rho[0] == -np.inf:
+                variance[self._unpinned(points[where], deriv)] = np.inf
+            yield Moments(where, mean, variance)
+
+    def _unpinned(self, points: Floats, deriv: int) -> np.ndarray:
+        """Where nothing but the prior, which at lam = 0 is flat, limits the variance."""
+        nearest = self.x[np.minimum(np.searchsorted(self.x, points), len(self.x) - 1)]
+        return np.asarray((nearest != points) | (deriv > 0))
+
+    def sample(
+        self, points: Floats, rho: Floats, counts: Ints, deriv: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Ints, Floats, Floats]]:
+        used = np.flatnonzero(counts)
+        for group in track(slices(len(used), _LINKS // len(points)), "Drawing"):
+            nodes = used[group]
+            mean = np.concatenate([block.mean for block in self.moments(points, rho[nodes], deriv)])
+            passes = self._passes(rho[nodes])
+            links = [(gain, chain.cholesky(spread)) for gain, spread in passes.links(points)]
+            gains, factors = (np.concatenate(part) for part in zip(*links, strict=True))
+            del links
+            lanes = np.repeat(np.arange(len(nodes)), counts[nodes])
+            for batch in track(slices(len(lanes), max(4 * BLOCK // len(points), 2)), "Drawing"):
+                lane = lanes[batch]
+                normals = rng.standard_normal((len(points), len(lane), self.null_size))
+                paths = chain.simulate(passes.order, gains, factors, lane, normals, deriv)
+                yield nodes[lane], mean[:, lane], paths * self._scale**deriv
+
+    def integral(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
+        m = self.null_size
+        points = np.concatenate([[a], self.x[(self.x > a) & (self.x < b)], [b]])
+        gaps, loadings = np.diff(points) * self._scale, np.zeros((len(points), m))
+        for k, factor in enumerate(_HERMITE[m]):
+            loadings[:-1, k] += factor * gaps ** (k + 1)
+            loadings[1:, k] += (-1) ** k * factor * gaps ** (k + 1)
+        mean, variance = self._functional(points, loadings, rho)
+        variance += _BRIDGE[m] * np.sum(gaps ** (2 * m + 1)) * np.exp(-rho)
+        return mean / self._scale, variance / self._scale**2
+
+    def difference(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
+        points, loadings = np.array([a, b]), np.zeros((2, self.null_size))
+        loadings[:, 0] = -1.0, 1.0
+        mean, variance = self._functional(points, loadings, rho)
+        if rho[0] == -np.inf and self._unpinned(points, 0).any():
+            variance[:] = np.inf
+        return mean, variance
+
+    def _functional(self, points: Floats, loadings: Floats, rho: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of the sum over the points of loadings . state."""
+        passes, mean, variance = self._passes(rho), np.zeros(len(rho)), np.zeros(len(rho))
+        for where, left, right in passes.messages(points, inclusive=True):
+            for k in range(self.null_size):
+                mean += loadings[where, k] @ passes.moments(left, right, k)[0]
+        carry, done = np.zeros((len(rho), self.null_size)), 0
+        for gains, spreads in passes.links(points):
+            variance += chain.accumulate(gains, spreads, loadings[done : done + len(gains)], carry)
+            done += len(gains)
+        return mean, variance
+
+    def polynomial(self, rho: Floats, weights: Floats) -> "PPoly":
+        from scipy.interpolate import PPoly
+
+        m, passes = self.null_size, self._passes(rho)
+        breaks = np.concatenate([[self.x[0] - 1 / self._scale], self.x, [self.x[-1] + 1 / self._scale]])
+        derivatives = np.empty((len(breaks) - 1, 2 * m))
+        for where, left, right in passes.messages(breaks[:-1], inclusive=True):
+            state = np.stack([passes.moments(left, right, k)[0] for k in range(m)], axis=-1)
+            # Derivatives m to 2m - 1 are q times the gradient of the cost of the data on the right.
+            precision, unit, value = passes.triangle(right)
+            misfit = np.einsum("...ij,...j", unit, state * (-1) ** np.arange(m)) - value
+            gradient = np.einsum("...ij,...i", unit, precision * misfit)
+            higher = (-1) ** m * passes.rates[:, None] * gradient[..., ::-1]
+            derivatives[where] = weights @ np.concatenate([state, higher], axis=-1)
+        derivatives[[0, -1], m:] = 0.0
+        derivatives *= [self._scale**k / math.factorial(k) for k in range(2 * m)]
+        return PPoly(derivatives.T[::-1], breaks)
