@@ -23,5 +23,7 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
 
     Numba's cache misses edits to a callee in another file: keep a step beside its callers.
     """
-    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    compiler = numba.njit(
+        forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
     return cast(F, compiler(function))

@@ -1,8 +1,10 @@
 """`fit`: from the user's columns to a posterior."""
 
+import dataclasses
 import math
 from typing import Any
 
+from bayesspline import selection
 from bayesspline.inputs import arguments
 from bayesspline.inputs.observations import Observations, Rows
 from bayesspline.posterior.distributions import is_distribution
@@ -44,6 +46,7 @@ def fit(
         m, the derivative that is penalised: 1, 2 (the cubic spline, and the default) or 3.
     lam
         None for the default prior, which is free of units. A number from 0 to inf fixes lam.
+        "gcv", "loocv" and "reml" fix it at that criterion's global optimum.
         A frozen SciPy distribution or a PyMC ``.dist()`` is its prior.
     df
         Instead of `lam`: a number that fixes the trace of the smoother, or a prior on it.
@@ -63,7 +66,9 @@ def fit(
     penalty = 2 if penalty is None else arguments.whole("penalty", penalty, 1, 3)
     observations = Observations(Rows.read(x, y, weights, data))
     if len(observations.x) < penalty:
-        raise ValueError(f"penalty={penalty} needs at least {penalty} distinct x, but there are 2. Use penalty=2.")
+        raise ValueError(
+            f"penalty={penalty} needs at least {penalty} distinct x, but there are 2. Use penalty=2."
+        )
     solver = StateSpace(observations.x, observations.y, observations.weights, penalty)
     return Posterior(smooth(Model(observations, solver, sigma), lam, df))
 
@@ -85,6 +90,20 @@ def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
         return FixedSmoothing(model, rho_at_df(solver, float(df)), "fixed by df")
     if lam is None:
         return IntegratedSmoothing(model, DefaultPrior(solver, model.observations.count))
+    if isinstance(lam, str):
+        criterion = arguments.one_of("lam", lam.lower(), selection.CRITERIA)
+        chosen = FixedSmoothing(
+            model, selection.choose(model, criterion), f"chosen by {criterion.upper()}"
+        )
+        # A criterion that runs to the interpolant leaves no residuals from which to estimate
+        # sigma. The conjugate estimate has a limit there, which gives bands between the points.
+        if chosen.dof < 1 <= model.noise.dof:
+            model.noise = dataclasses.replace(model.noise, stated=True)
+        return chosen
     if not (arguments.is_number(lam) and lam >= 0):
-        raise ValueError(f"lam must be a number from 0 to inf, a distribution or None, not {lam!r}.")
-    return FixedSmoothing(model, math.log(lam) - model.log_unit if lam else -math.inf, "fixed", float(lam))
+        raise ValueError(
+            f"lam must be a number from 0 to inf, a criterion, a distribution or None, not {lam!r}."
+        )
+    return FixedSmoothing(
+        model, math.log(lam) - model.log_unit if lam else -math.inf, "fixed", float(lam)
+    )

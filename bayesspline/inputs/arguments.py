@@ -69,7 +69,8 @@ def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
         for name in kwargs:
             if name not in known:
                 raise TypeError(
-                    f"{function.__name__}() got an unexpected keyword argument {name!r}. " + suggest(name, known)
+                    f"{function.__name__}() got an unexpected keyword argument {name!r}. "
+                    + suggest(name, known)
                 )
         return function(*args, **kwargs)
 

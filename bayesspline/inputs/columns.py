@@ -69,7 +69,9 @@ class Axis:
         if not len(column.values):
             return column, np.empty(0)
         if column.kind != self.kind:
-            raise TypeError(f"{name} holds {column.kind}, but the curve is over {self.kind}. Pass {self.kind}.")
+            raise TypeError(
+                f"{name} holds {column.kind}, but the curve is over {self.kind}. Pass {self.kind}."
+            )
         if (column.zone is None) != (self.zone is None):
             raise TypeError(
                 f"{name} has the time zone {column.zone}, but the curve's dates have {self.zone}. "
@@ -102,7 +104,9 @@ class Axis:
         if self.kind == "numbers":
             return numbers
         steps = np.atleast_1d(self.span(numbers))
-        values = Column(self.origin.astype(self.origin.dtype.str[:3] + steps.dtype.str[3:]) + steps, self.zone).given()
+        values = Column(
+            self.origin.astype(self.origin.dtype.str[:3] + steps.dtype.str[3:]) + steps, self.zone
+        ).given()
         return values if np.ndim(numbers) else values[0]
 
 
@@ -134,7 +138,11 @@ def column_names(data: Any) -> list[Any]:
 def check_aligned(columns: dict[str, Any]) -> None:
     """Refuse pandas columns whose indexes differ: position and label would pair them differently."""
     pandas = sys.modules.get("pandas")
-    indexed = [(k, v.index) for k, v in columns.items() if pandas and isinstance(v, pandas.Series | pandas.DataFrame)]
+    indexed = [
+        (k, v.index)
+        for k, v in columns.items()
+        if pandas and isinstance(v, pandas.Series | pandas.DataFrame)
+    ]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             raise ValueError(
@@ -147,7 +155,9 @@ def read_numbers(values: Any, name: str) -> Floats:
     """Read a column that must hold numbers."""
     column = read_column(values, name)
     if column.kind != "numbers":
-        raise TypeError(f"{name} holds {column.kind}. Convert it to numbers in a unit of your choice.")
+        raise TypeError(
+            f"{name} holds {column.kind}. Convert it to numbers in a unit of your choice."
+        )
     return column.values
 
 
@@ -173,13 +183,20 @@ def read_column(values: Any, name: str, parse_as: Axis | None = None) -> Column:
         array, zone = _read_objects(array.astype(object), name, parse_as)
     if array.dtype.kind in "mM":
         coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W")
-        return Column(array.astype(f"{array.dtype.kind}8[{'D' if array.dtype.kind == 'M' else 's'}]") if coarse else array.copy(), zone)
+        return Column(
+            array.astype(f"{array.dtype.kind}8[{'D' if array.dtype.kind == 'M' else 's'}]")
+            if coarse
+            else array.copy(),
+            zone,
+        )
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
     array = array.astype(np.float64)
     if np.isinf(array).any():
         row = int(np.argmax(np.isinf(array)))
-        raise ValueError(f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row out.")
+        raise ValueError(
+            f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row out."
+        )
     return Column(array)
 
 
@@ -195,7 +212,11 @@ def _read_objects(array: np.ndarray, name: str, parse_as: Axis | None) -> tuple[
     missing = pd.isna(array)
     kind = pd.api.types.infer_dtype(array[~missing])
     array = np.where(missing, None, array)  # type: ignore[call-overload]
-    if kind in _NUMERIC or all(isinstance(item, int | float | np.number) for item in array[~missing]) and kind.startswith("mixed"):
+    if (
+        kind in _NUMERIC
+        or (all(isinstance(item, int | float | np.number) for item in array[~missing])
+        and kind.startswith("mixed"))
+    ):
         return array.astype(np.float64), None
     parse = parse_as.kind if parse_as and kind == "string" else None
     if kind in ("timedelta", "timedelta64") or parse == "durations":

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
-from bayesspline.inputs.columns import Axis, Column, check_aligned, read_column, read_numbers, select
+from bayesspline.inputs.columns import (
+    Axis,
+    Column,
+    check_aligned,
+    read_column,
+    read_numbers,
+    select,
+)
 from bayesspline.inputs.query import Query
 
 _EPS = float(np.finfo(float).eps)
@@ -56,7 +63,9 @@ def read_weights(values: Any) -> Floats:
     weights = read_numbers(values, "weights")
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
-        raise ValueError(f"weights must not be negative, but position {row} has {weights[row]:g}. Use 0 to leave a row out.")
+        raise ValueError(
+            f"weights must not be negative, but position {row} has {weights[row]:g}. Use 0 to leave a row out."
+        )
     return weights
 
 
@@ -96,7 +105,9 @@ class Observations:
         if self._tied:
             x, y, weights = self._merge(x, y, weights)
         if len(x) < 2:
-            raise ValueError("x has one distinct value among the usable rows. A curve needs at least two.")
+            raise ValueError(
+                "x has one distinct value among the usable rows. A curve needs at least two."
+            )
         self.count = self.n_rows if self.replicated else len(x)
         self.weight_unit = 1.0 if weights is None else float(weights.sum()) / self.count
         self.x, self.y = x, y
@@ -112,7 +123,11 @@ class Observations:
         dropped = missing if weights is None else missing | (weights == 0)
         self.n_missing = int(np.count_nonzero(missing))
         if dropped.all():
-            reason = "every row has a missing value or a weight of zero" if len(x) else "x and y are empty"
+            reason = (
+                "every row has a missing value or a weight of zero"
+                if len(x)
+                else "x and y are empty"
+            )
             raise ValueError(f"There are no rows to fit: {reason}. A curve needs at least two.")
         if dropped.any():
             self.used = np.flatnonzero(~dropped)

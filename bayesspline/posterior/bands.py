@@ -52,7 +52,9 @@ class Band:
         """Return a table with the columns x, mean, lower and upper."""
         import pandas as pd
 
-        return pd.DataFrame({"x": self.x, "mean": self.mean, "lower": self.lower, "upper": self.upper})
+        return pd.DataFrame(
+            {"x": self.x, "mean": self.mean, "lower": self.lower, "upper": self.upper}
+        )
 
     def __repr__(self) -> str:
         return f"{self.label}\n{self.to_frame().to_string(max_rows=10)}"
@@ -70,7 +72,13 @@ def simultaneous_size(prob: float, points: int) -> int:
 
 
 def widen(
-    law: Law, points: Floats, deriv: int, new: NewRows | None, limits: Floats, prob: float, rng: np.random.Generator
+    law: Law,
+    points: Floats,
+    deriv: int,
+    new: NewRows | None,
+    limits: Floats,
+    prob: float,
+    rng: np.random.Generator,
 ) -> Floats:
     """Stretch pointwise `limits` about their middle until they hold whole curves with `prob`."""
     mean, lower, upper = limits
@@ -84,7 +92,10 @@ def widen(
     for curves, sigma, _ in law.sample(points, deriv, simultaneous_size(prob, len(mean)), rng):
         if new is not None:
             noise = rng.standard_normal((len(mean), len(sigma)))
-            curves = curves[new.place] + np.outer(np.sqrt(np.where(bounded, new.variance, 0.0)), sigma) * noise
+            curves = (
+                curves[new.place]
+                + np.outer(np.sqrt(np.where(bounded, new.variance, 0.0)), sigma) * noise
+            )
         curves -= middle[:, None]
         curves *= inverse
         reaches.append(np.maximum(curves.max(axis=0), -curves.min(axis=0)))

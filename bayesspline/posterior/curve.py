@@ -58,7 +58,9 @@ class Curve(ABC):
     def _law_of(self, kind: str) -> Law:
         """The distribution whose quantiles make a band of this kind."""
         if kind == "confidence":
-            raise ValueError('kind="confidence" needs one lam. Fit with a number or a criterion, such as lam="gcv".')
+            raise ValueError(
+                'kind="confidence" needs one lam. Fit with a number or a criterion, such as lam="gcv".'
+            )
         return self._law
 
     @abstractmethod
@@ -76,7 +78,11 @@ class Curve(ABC):
         """Check a derivative whose uncertainty is asked for."""
         order = arguments.whole("deriv", deriv, 0)
         if order > self._law.smoothness:
-            remedy = f"Fit with penalty={order + 1}" if order < 3 else "That needs a basis of high enough degree"
+            remedy = (
+                f"Fit with penalty={order + 1}"
+                if order < 3
+                else "That needs a basis of high enough degree"
+            )
             raise ValueError(
                 f"With penalty={self._law.smoothness + 1:g}, derivative {order} has a mean but no finite variance. {remedy}."
             )
@@ -84,7 +90,9 @@ class Curve(ABC):
 
     def _at(self, x: Any, method: str, deriv: int) -> Any:
         query = self._query(x)
-        values = query.spread(getattr(self._law, method)(query.points, deriv) if len(query.points) else np.empty(0))
+        values = query.spread(
+            getattr(self._law, method)(query.points, deriv) if len(query.points) else np.empty(0)
+        )
         return values[0] if len(values) == 1 and x is not None and np.ndim(x) == 0 else values
 
     def mean(self, x: Any = None, deriv: int = 0) -> Floats:
@@ -167,14 +175,18 @@ class Curve(ABC):
             check_aligned({"x": x, "weights": weights})
             rows, new = self._new_rows(query, weights, x is None)
         elif weights is not None:
-            raise ValueError('weights are those of new observations, so they need kind="predictive".')
+            raise ValueError(
+                'weights are those of new observations, so they need kind="predictive".'
+            )
         if simultaneous:
             bands.simultaneous_size(prob, len(query.points if new is None else new.place))
         limits = np.empty((3, 0))
         if len(query.points):
             limits = law.limits(query.points, deriv, (1 - prob) / 2, new)
             if simultaneous:
-                limits = bands.widen(law, query.points, deriv, new, limits, prob, np.random.default_rng(rng))
+                limits = bands.widen(
+                    law, query.points, deriv, new, limits, prob, np.random.default_rng(rng)
+                )
         if new is None:
             mean, lower, upper = map(query.spread, limits)
         else:
@@ -186,7 +198,9 @@ class Curve(ABC):
         """The queried rows that can be predicted, in order of x, and their noise."""
         variance = self._noise(None if weights is None else read_weights(weights), at_rows)
         if len(variance) not in (1, len(query)):
-            raise ValueError(f"weights has length {len(variance)}. Give one weight, or one for each of the {len(query)} points.")
+            raise ValueError(
+                f"weights has length {len(variance)}. Give one weight, or one for each of the {len(query)} points."
+            )
         variance, places = np.broadcast_to(variance, len(query)), query.places
         rows = np.argsort(places, kind="stable")
         rows = rows[(places[rows] >= 0) & ~np.isnan(variance[rows])]
@@ -206,7 +220,11 @@ class Curve(ABC):
         rng
             A seed or a generator.
         """
-        size, deriv, query = arguments.whole("size", size, 1), self._random_deriv(deriv), self._query(x)
+        size, deriv, query = (
+            arguments.whole("size", size, 1),
+            self._random_deriv(deriv),
+            self._query(x),
+        )
         arguments.refuse_too_many(size, len(query), f"{len(query):,} points")
         if not len(query.points):
             return np.full((size, len(query)), np.nan)
@@ -319,6 +337,8 @@ class Curve(ABC):
         if x is None:
             x = self._axis.restore(self._grid(*self._range(None, None)))
         weights = 1.0 if kind == "predictive" else None
-        band = self.band(x, prob=prob, kind=kind, simultaneous=simultaneous, deriv=deriv, weights=weights)
+        band = self.band(
+            x, prob=prob, kind=kind, simultaneous=simultaneous, deriv=deriv, weights=weights
+        )
         scatter = self._scatter() if data and not deriv else None
         return plots.curve(ax, band, scatter, self._axis, self._labels, deriv, color, label)

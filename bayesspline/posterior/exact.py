@@ -166,7 +166,9 @@ class Posterior(Curve):
 
         smoothing = self._smoothing
         if not isinstance(smoothing, IntegratedSmoothing):
-            raise ValueError("lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and df=.")
+            raise ValueError(
+                "lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and df=."
+            )
         low, high = smoothing.quantiles(np.array([2e-4, 1 - 2e-3])).rho
         rho = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), 256)
         posterior = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)

@@ -40,25 +40,43 @@ def refuse_large_export(size: int, rows: int) -> None:
         )
 
 
-def data_tree(draws: dict[str, dict[str, Floats]], constants: dict[str, dict[str, Any]], dims: dict[str, list[str]], coords: dict[str, Any], attrs: dict[str, str]) -> "xr.DataTree":
+def data_tree(
+    draws: dict[str, dict[str, Floats]],
+    constants: dict[str, dict[str, Any]],
+    dims: dict[str, list[str]],
+    coords: dict[str, Any],
+    attrs: dict[str, str],
+) -> "xr.DataTree":
     """Assemble groups of draws, whose first axis is split into chains, and of constants."""
     from arviz_base import from_dict
 
     groups = {
-        group: {name: values.reshape(CHAINS, -1, *values.shape[1:]) for name, values in variables.items()}
+        group: {
+            name: values.reshape(CHAINS, -1, *values.shape[1:])
+            for name, values in variables.items()
+        }
         for group, variables in draws.items()
     }
-    tree: xr.DataTree = from_dict({**groups, **constants}, dims=dims, coords=coords, sample_dims=["chain", "draw"])
+    tree: xr.DataTree = from_dict(
+        {**groups, **constants}, dims=dims, coords=coords, sample_dims=["chain", "draw"]
+    )
     tree.attrs.update(inference_library="bayesspline", **attrs)
     return tree
 
 
-def _sample(smoothing: Smoothing, points: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, dict[str, Floats]]:
+def _sample(
+    smoothing: Smoothing, points: Floats, size: int, rng: np.random.Generator
+) -> tuple[Floats, dict[str, Floats]]:
     """The curve at points, (size, points), and the draws of the scalars that are not fixed."""
     model, data = smoothing.model, smoothing.model.observations
     drawn, variances = smoothing.draw(size, rng)
     rho, first, counts = np.unique(drawn, return_index=True, return_counts=True)
-    law = Mixture(model.solver, _Drawn(rho, counts / size, (variances[first], smoothing.spread[1])), data.offset, data.scale)
+    law = Mixture(
+        model.solver,
+        _Drawn(rho, counts / size, (variances[first], smoothing.spread[1])),
+        data.offset,
+        data.scale,
+    )
     curves, sigma, node = np.empty((size, len(points))), np.empty(size), np.empty(size, dtype=int)
     order, done = rng.permutation(size), 0
     for batch in law.sample_nodes(points, 0, counts, rng):
@@ -71,7 +89,9 @@ def _sample(smoothing: Smoothing, points: Floats, size: int, rng: np.random.Gene
     return curves, scalars
 
 
-def to_arviz(smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator) -> "xr.DataTree":
+def to_arviz(
+    smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
+) -> "xr.DataTree":
     """Export the fit at its cases, or the curve alone on a grid, given as values and numbers."""
     data, known = smoothing.model.observations, smoothing.model.noise.known
     rows = data.rows
@@ -82,7 +102,13 @@ def to_arviz(smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, r
         if known:
             del scalars["sigma"]
         posterior = {"posterior": {**scalars, "f": curves[:, index]}}
-        return data_tree(posterior, {"constant_data": {"x": grid[0]}}, {"f": ["point"], "x": ["point"]}, {}, attrs)
+        return data_tree(
+            posterior,
+            {"constant_data": {"x": grid[0]}},
+            {"f": ["point"], "x": ["point"]},
+            {},
+            attrs,
+        )
     refuse_large_export(size, data.count)
     knot, _, weights = data.cases
     row = np.arange(len(rows.x))[data.used]
@@ -94,10 +120,20 @@ def to_arviz(smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, r
     curves = curves[:, knot]
     scale = np.outer(scalars.pop("sigma") if known else scalars["sigma"], weights**-0.5)
     with np.errstate(divide="ignore", invalid="ignore"):
-        log_likelihood = student.log_density(((rows.y[row] - curves) / scale) ** 2, math.inf) - np.log(scale)
+        log_likelihood = student.log_density(
+            ((rows.y[row] - curves) / scale) ** 2, math.inf
+        ) - np.log(scale)
     scale *= rng.standard_normal(scale.shape)
     scale += curves
-    draws = {"posterior": {**scalars, "f": curves}, "log_likelihood": {"y": log_likelihood}, "posterior_predictive": {"y": scale}}
-    constants = {"x": rows.column.values[row]} | ({} if rows.weights is None else {"weights": weights})
+    draws = {
+        "posterior": {**scalars, "f": curves},
+        "log_likelihood": {"y": log_likelihood},
+        "posterior_predictive": {"y": scale},
+    }
+    constants = {"x": rows.column.values[row]} | (
+        {} if rows.weights is None else {"weights": weights}
+    )
     groups = {"observed_data": {"y": rows.y[row]}, "constant_data": constants}
-    return data_tree(draws, groups, {name: ["row"] for name in ("f", "y", "x", "weights")}, {"row": row}, attrs)
+    return data_tree(
+        draws, groups, {name: ["row"] for name in ("f", "y", "x", "weights")}, {"row": row}, attrs
+    )

@@ -50,7 +50,9 @@ class Law(Protocol):
     def prob_positive(self, points: Floats, deriv: int) -> Floats:
         """The probability of being above zero."""
 
-    def sample(self, points: Floats, deriv: int, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    def sample(
+        self, points: Floats, deriv: int, size: int, rng: np.random.Generator
+    ) -> Iterator[Batch]:
         """Stream joint draws, in an order that need not be random."""
 
     def integral(self, a: float, b: float, sign: float) -> Marginal:
@@ -112,7 +114,9 @@ class Mixture:
     def sd(self, points: Floats, deriv: int) -> Floats:
         out, dof = np.empty(len(points)), self.components.spread[1]
         for where, mean, variance in self._blocks(points, deriv):
-            out[where] = self.scale * student.moments(mean, variance, self.components.weights, dof)[1]
+            out[where] = (
+                self.scale * student.moments(mean, variance, self.components.weights, dof)[1]
+            )
         return out
 
     def limits(self, points: Floats, deriv: int, tail: float, new: NewRows | None) -> Floats:
@@ -137,16 +141,24 @@ class Mixture:
     def prob_positive(self, points: Floats, deriv: int) -> Floats:
         out, dof = np.empty(len(points)), self.components.spread[1]
         for where, mean, variance in self._blocks(points, deriv):
-            out[where] = student.prob_positive(mean, np.sqrt(variance), self.components.weights, dof)
+            out[where] = student.prob_positive(
+                mean, np.sqrt(variance), self.components.weights, dof
+            )
         return out
 
-    def sample(self, points: Floats, deriv: int, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    def sample(
+        self, points: Floats, deriv: int, size: int, rng: np.random.Generator
+    ) -> Iterator[Batch]:
         return self.sample_nodes(points, deriv, rng.multinomial(size, self.components.weights), rng)
 
-    def sample_nodes(self, points: Floats, deriv: int, counts: Ints, rng: np.random.Generator) -> Iterator[Batch]:
+    def sample_nodes(
+        self, points: Floats, deriv: int, counts: Ints, rng: np.random.Generator
+    ) -> Iterator[Batch]:
         """Stream counts[k] draws from component k."""
         variances, dof = self.components.spread
-        for node, mean, deviation in self.process.sample(points, self.components.rho, counts, deriv, rng):
+        for node, mean, deviation in self.process.sample(
+            points, self.components.rho, counts, deriv, rng
+        ):
             sigma = np.sqrt(variances[node]) * student.draw_scales(dof, len(node), rng)
             deviation *= sigma
             deviation += mean
@@ -155,10 +167,14 @@ class Mixture:
     def _marginal(self, moments: tuple[Floats, Floats], shift: float, sign: float) -> Marginal:
         (mean, variance), (variances, dof) = moments, self.components.spread
         variance = variance * variances * self.scale**2 if variances.any() else 0 * mean
-        return StudentMixture(sign * (mean * self.scale + shift), variance, self.components.weights, dof)
+        return StudentMixture(
+            sign * (mean * self.scale + shift), variance, self.components.weights, dof
+        )
 
     def integral(self, a: float, b: float, sign: float) -> Marginal:
-        return self._marginal(self.process.integral(a, b, self.components.rho), self.offset * (b - a), sign)
+        return self._marginal(
+            self.process.integral(a, b, self.components.rho), self.offset * (b - a), sign
+        )
 
     def difference(self, a: float, b: float, sign: float) -> Marginal:
         return self._marginal(self.process.difference(a, b, self.components.rho), 0.0, sign)

@@ -46,7 +46,10 @@ def cases(model: Model, rho: Floats) -> Iterator[Cases]:
 def _log_density(block: Cases, variance: Floats, dof: float | Floats) -> Floats:
     """Each case's log density, given the estimate of sigma^2 from the others."""
     precision = block.weight * block.slack / np.maximum(variance, 1e-200)
-    return student.log_density((block.residual / block.slack) ** 2 * precision, dof) + np.log(precision) / 2
+    return (
+        student.log_density((block.residual / block.slack) ** 2 * precision, dof)
+        + np.log(precision) / 2
+    )
 
 
 def _conjugate(model: Model, block: Cases, squares: Floats) -> Floats:
@@ -65,7 +68,9 @@ def _least_squares(smoothing: FixedSmoothing) -> Floats:
     """
     model, ((variance,), dof) = smoothing.model, smoothing.spread
     out = np.empty(model.observations.count)
-    for where, weight, residuals, slacks in cases(model, smoothing.rho + np.array([0, -_STEP, _STEP])):
+    for where, weight, residuals, slacks in cases(
+        model, smoothing.rho + np.array([0, -_STEP, _STEP])
+    ):
         residual, slack = residuals[:, :1], slacks[:, :1]
         smoothed, cross = (np.diff(values[:, 1:]) / (2 * _STEP) for values in (residuals, slacks))
         left_out = residual / slack
@@ -81,10 +86,14 @@ def _own_rule(smoothing: IntegratedSmoothing, case: int) -> float:
     def without(rho: Floats) -> tuple[Floats, Floats]:
         log_posterior, squares = smoothing.log_posterior(rho)
         block = next(block for block in cases(smoothing.model, rho) if block.where.stop > case)
-        return log_posterior - _conjugate(smoothing.model, block, squares)[case - block.where.start], squares
+        return log_posterior - _conjugate(smoothing.model, block, squares)[
+            case - block.where.start
+        ], squares
 
     prior = smoothing.prior
-    return smoothing.quadrature.log_total - Quadrature(without, prior.warp, prior.tolerance).log_total
+    return (
+        smoothing.quadrature.log_total - Quadrature(without, prior.warp, prior.tolerance).log_total
+    )
 
 
 def log_densities(smoothing: Smoothing) -> Floats:
@@ -94,7 +103,9 @@ def log_densities(smoothing: Smoothing) -> Floats:
     """
     model, (variances, dof) = smoothing.model, smoothing.spread
     if model.noise.dof <= 1 or model.noise.contrasts < 1:
-        raise ValueError("There are too few rows to leave one out: the rest would not determine the curve and sigma.")
+        raise ValueError(
+            "There are too few rows to leave one out: the rest would not determine the curve and sigma."
+        )
     if not variances.any():
         return np.full(model.observations.count, np.inf)
     if isinstance(smoothing, FixedSmoothing) and not model.noise.stated:
@@ -107,7 +118,10 @@ def log_densities(smoothing: Smoothing) -> Floats:
         out[block.where] = -logsumexp(terms, axis=1)
         if isinstance(smoothing, IntegratedSmoothing):
             share = np.exp(terms[:, fringe] + out[block.where, None]).sum(axis=1)
-            stray.extend(block.where.start + np.flatnonzero(share > _STRAY_WEIGHT + 10 * smoothing.weights[fringe].sum()))
+            stray.extend(
+                block.where.start
+                + np.flatnonzero(share > _STRAY_WEIGHT + 10 * smoothing.weights[fringe].sum())
+            )
     if isinstance(smoothing, IntegratedSmoothing):
         for case in track(stray, "Outliers"):
             out[case] = _own_rule(smoothing, case)

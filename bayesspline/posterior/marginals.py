@@ -67,7 +67,8 @@ class Marginal(ABC):
 
     def __repr__(self) -> str:
         lower, median, upper = (
-            f"{value:.4g}" if isinstance(value, float) else str(value) for value in self.quantile([0.025, 0.5, 0.975])
+            f"{value:.4g}" if isinstance(value, float) else str(value)
+            for value in self.quantile([0.025, 0.5, 0.975])
         )
         return f"<Marginal: median {median}, 95% interval {lower} to {upper}>"
 
@@ -105,7 +106,12 @@ class StudentMixture(Marginal):
     """A linear functional of the curve: a Student-t for each lam."""
 
     def __init__(self, means: Floats, variances: Floats, weights: Floats, dof: float) -> None:
-        self._means, self._variances, self._weights, self._dof = means[None], variances[None], weights, dof
+        self._means, self._variances, self._weights, self._dof = (
+            means[None],
+            variances[None],
+            weights,
+            dof,
+        )
 
     def _moments(self) -> tuple[float, float]:
         mean, sd = student.moments(self._means, self._variances, self._weights, self._dof)
@@ -125,7 +131,11 @@ class NoiseMixture(Marginal):
     def _moments(self) -> tuple[float, float]:
         if self._shape <= 0.5:
             return math.inf, math.inf
-        mean = np.sqrt(self._rates) @ self._weights * math.exp(gammaln(self._shape - 0.5) - gammaln(self._shape))
+        mean = (
+            np.sqrt(self._rates)
+            @ self._weights
+            * math.exp(gammaln(self._shape - 0.5) - gammaln(self._shape))
+        )
         if self._shape <= 1:
             return mean, math.inf
         return mean, math.sqrt(max(self._rates @ self._weights / (self._shape - 1) - mean**2, 0))
@@ -142,6 +152,10 @@ class NoiseMixture(Marginal):
             return float(own[0])
 
         def excess(log_variance: float) -> float:
-            return float(gammaincc(self._shape, self._rates / math.exp(log_variance)) @ self._weights - prob)
+            return float(
+                gammaincc(self._shape, self._rates / math.exp(log_variance)) @ self._weights - prob
+            )
 
-        return math.exp(brentq(excess, math.log(own.min()) - 1e-9, math.log(own.max()) + 1e-9, xtol=1e-10))
+        return math.exp(
+            brentq(excess, math.log(own.min()) - 1e-9, math.log(own.max()) + 1e-9, xtol=1e-10)
+        )

@@ -32,7 +32,9 @@ class InverseGammaVariance:
     def __post_init__(self) -> None:
         for name, value in ("a", self.a), ("b", self.b):
             if not (is_number(value) and 0 <= value < math.inf):
-                raise ValueError(f"InverseGammaVariance's {name} must be a finite number, 0 or more, not {value!r}.")
+                raise ValueError(
+                    f"InverseGammaVariance's {name} must be a finite number, 0 or more, not {value!r}."
+                )
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,11 @@ class Noise:
 
     def variance(self, squares: Floats) -> Floats:
         """That Student-t's estimate of sigma^2, from the penalised sum of squares."""
-        return np.full_like(squares, self.known**2) if self.known else (squares + 2 * self.rate) / self.dof
+        return (
+            np.full_like(squares, self.known**2)
+            if self.known
+            else (squares + 2 * self.rate) / self.dof
+        )
 
     def log_kernel(self, log_det: Floats, squares: Floats) -> Floats:
         """The part of the log marginal likelihood that depends on lam."""

@@ -27,12 +27,21 @@ class Peak(NamedTuple):
     height: Marginal
 
 
-def _highest(law: Law, grid: Floats, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Floats]:
-    batches = [(batch.curves.argmax(axis=0), batch.curves.max(axis=0)) for batch in law.sample(grid, 0, size, rng)]
-    return np.concatenate([at for at, _ in batches]), np.concatenate([height for _, height in batches])
+def _highest(
+    law: Law, grid: Floats, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Floats]:
+    batches = [
+        (batch.curves.argmax(axis=0), batch.curves.max(axis=0))
+        for batch in law.sample(grid, 0, size, rng)
+    ]
+    return np.concatenate([at for at, _ in batches]), np.concatenate(
+        [height for _, height in batches]
+    )
 
 
-def sample_peaks(law: Law, grid: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def sample_peaks(
+    law: Law, grid: Floats, size: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Draws of the peak's place and height, on `grid` refined where the peaks fall."""
     for _ in range(4):
         hit = np.unique(_highest(law, grid, _PILOT_DRAWS, rng)[0])

@@ -34,7 +34,9 @@ class Prior(Protocol):
 
 def log_mass(prior: Prior) -> float:
     """The log of the prior's integral, which is below 0 where part of it is impossible."""
-    return Quadrature(lambda rho: (prior.log_density(rho), rho), prior.warp, prior.tolerance, 25.0).log_total
+    return Quadrature(
+        lambda rho: (prior.log_density(rho), rho), prior.warp, prior.tolerance, 25.0
+    ).log_total
 
 
 class DefaultPrior:
@@ -64,7 +66,9 @@ class LamPrior:
         self._distribution, self._log_unit = Distribution(source, "lam"), log_unit
         least, most = self._distribution.support()
         if most <= least:
-            raise ValueError("The prior on lam has no mass above 0. Use one such as scipy.stats.lognorm(1).")
+            raise ValueError(
+                "The prior on lam has no mass above 0. Use one such as scipy.stats.lognorm(1)."
+            )
         low, high = solver.span
         if self._distribution.centre > 0:
             centre = math.log(self._distribution.centre) - log_unit
@@ -92,9 +96,15 @@ class DfPrior:
                 f"The prior on df has no mass between {solver.null_size} and {solver.max_df}, "
                 "the values that df can take for these data."
             )
-        self.warp = Warp.around(solver.span, (rho_at_df(solver, most * (1 + 1e-14)), rho_at_df(solver, least * (1 - 1e-14))))
+        self.warp = Warp.around(
+            solver.span,
+            (rho_at_df(solver, most * (1 + 1e-14)), rho_at_df(solver, least * (1 - 1e-14))),
+        )
 
     def log_density(self, rho: Floats) -> Floats:
         df, log_slope = df_and_log_slope(self._solver, rho)
         least, most = self._range
-        return self._distribution.log_density(np.clip(df, least * (1 + 1e-14), most * (1 - 1e-14))) + log_slope
+        return (
+            self._distribution.log_density(np.clip(df, least * (1 + 1e-14), most * (1 - 1e-14)))
+            + log_slope
+        )

@@ -21,7 +21,7 @@ type Integrand = Callable[[Floats], tuple[Floats, Floats]]
 
 # The likelihood is analytic within pi of the real axis, so it has no feature narrower than this
 # that the curvature at the neighbouring nodes does not betray.
-_SCAN_STEP = 2.8
+SCAN_STEP = 2.8
 # The curve given lam is resolved at this step, however flat the density.
 _WIDEST_STEP = 0.7
 _STRETCH = 3.0
@@ -45,12 +45,18 @@ class Warp:
     support: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
-    def around(cls, span: tuple[float, float], support: tuple[float, float] = (-np.inf, np.inf)) -> "Warp":
+    def around(
+        cls, span: tuple[float, float], support: tuple[float, float] = (-np.inf, np.inf)
+    ) -> "Warp":
         """The map that is even over `span`, for a density that is zero outside `support`."""
         (low, high), (least, most) = span, support
         low = least if least > low else min(low, most)
         high = most if most < high else max(high, least)
         return cls(low - 4.0, high + 3.0, support)
+
+    def lattice(self, tail: int) -> Ints:
+        """The multiples of SCAN_STEP that cover the even part, and `tail` more on each side."""
+        return np.arange(math.floor((self.low - self.high) / SCAN_STEP) - tail, tail + 1)
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         """rho, and the log of its derivative. `high` is at u = 0."""
@@ -71,12 +77,18 @@ def _coarse_error(index: Ints, log_density: Floats) -> float:
     best, total, real, imaginary = log_density.max(), 0.0, 0.0, 0.0
     for i in range(len(index)):
         weight, angle = math.exp(log_density[i] - best), 0.9 * math.pi * (index[i] % 20)
-        total, real, imaginary = total + weight, real + weight * math.cos(angle), imaginary + weight * math.sin(angle)
+        total, real, imaginary = (
+            total + weight,
+            real + weight * math.cos(angle),
+            imaginary + weight * math.sin(angle),
+        )
     return math.hypot(real, imaginary) / total
 
 
 @kernel
-def refine(index: Ints, log_density: Floats, step: float, depth: float, tolerance: float) -> tuple[Ints, Ints, int]:
+def refine(
+    index: Ints, log_density: Floats, step: float, depth: float, tolerance: float
+) -> tuple[Ints, Ints, int]:
     """One round of refinement of the lattice whose nodes are at index * step.
 
     Returns the next lattice's indices, the place of each in the present one (-1 if it is new),
@@ -133,10 +145,11 @@ class Quadrature:
         Whether mass lies at the far ends of the lattice, beyond which floats cannot follow.
     """
 
-    def __init__(self, integrand: Integrand, warp: Warp, tolerance: float = ANALYTIC, depth: float = DEPTH) -> None:
-        self._integrand, self._warp, self._step = integrand, warp, _SCAN_STEP
-        first = math.floor((warp.low - warp.high) / _SCAN_STEP)
-        index = np.arange(first - _TAIL_NODES, _TAIL_NODES + 1)
+    def __init__(
+        self, integrand: Integrand, warp: Warp, tolerance: float = ANALYTIC, depth: float = DEPTH
+    ) -> None:
+        self._integrand, self._warp, self._step = integrand, warp, SCAN_STEP
+        index = warp.lattice(_TAIL_NODES)
         table = self._evaluate(index * self._step)
         while len(index) < _MOST_NODES:
             finer, source, factor = refine(index, table[1], self._step, depth, tolerance)
@@ -172,7 +185,9 @@ class Quadrature:
         _, run = np.unique(runs, return_inverse=True)
         mass = np.bincount(run, full.weights)
         centre = np.bincount(run, full.weights * full.rho) / mass
-        second, third = (np.bincount(run, full.weights * (full.rho - centre[run]) ** k) / mass for k in (2, 3))
+        second, third = (
+            np.bincount(run, full.weights * (full.rho - centre[run]) ** k) / mass for k in (2, 3)
+        )
         lean = third / (2 * np.maximum(second, 1e-30))
         half = np.sqrt(np.maximum(second, 1e-30) + lean**2)
         rho = np.column_stack([centre + lean - half, centre + lean + half]).ravel()
@@ -206,6 +221,12 @@ class Quadrature:
         from scipy.signal import find_peaks
 
         peaks = find_peaks(np.pad(density, 1, constant_values=-np.inf), prominence=0.1)[0] - 1
-        cuts = [a + int(np.argmin(density[a:b])) for a, b in zip(peaks[:-1], peaks[1:], strict=True)]
+        cuts = [
+            a + int(np.argmin(density[a:b])) for a, b in zip(peaks[:-1], peaks[1:], strict=True)
+        ]
         masses = np.add.reduceat(weights, [0, *cuts])
-        return [(float(rho[peak]), float(mass)) for peak, mass in zip(peaks, masses, strict=True) if mass >= least_mass]
+        return [
+            (float(rho[peak]), float(mass))
+            for peak, mass in zip(peaks, masses, strict=True)
+            if mass >= least_mass
+        ]

@@ -8,7 +8,7 @@ from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing,
 from bayesspline.posterior.summary import Summary
 
 _NAMES = {1: "linear", 2: "cubic", 3: "quintic"}
-_LEAST_MODE_MASS = 1e-3
+_LEAST_MODE_MASS = 1e-6
 
 
 def counted(number: int, noun: str) -> str:
@@ -21,13 +21,16 @@ def summarise(smoothing: Smoothing, prob: float) -> Summary:
     model, data = smoothing.model, smoothing.model.observations
     title = f"Bayesian smoothing spline of {data.rows.y_label} on {data.rows.x_label}"
     facts = {
-        "data": f"{counted(data.n_rows, 'row')} at {len(data.x):,} distinct x" + ", weighted" * (data.rows.weights is not None),
+        "data": f"{counted(data.n_rows, 'row')} at {len(data.x):,} distinct x"
+        + ", weighted" * (data.rows.weights is not None),
         "curve": f"{_NAMES[model.solver.null_size]} spline with a knot at every x",
         "lam": smoothing.description,
     }
     marginals, notes = {"lam": smoothing.lam, "df": smoothing.df}, _data_notes(smoothing)
     if isinstance(smoothing, FixedSmoothing) and not smoothing.determines_sigma:
-        notes.append("The fit passes through every point, so sigma is not determined. Bands need sigma=.")
+        notes.append(
+            "The fit passes through every point, so sigma is not determined. Bands need sigma=."
+        )
     else:
         marginals["sigma"] = smoothing.sigma
     if isinstance(smoothing, IntegratedSmoothing):
@@ -55,7 +58,9 @@ def _data_notes(smoothing: Smoothing) -> list[str]:
 def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
     model = smoothing.model
     if model.noiseless:
-        return ["y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."]
+        return [
+            "y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."
+        ]
     if model.solver.max_df == model.solver.null_size or model.noise.dof == 1:
         return ["With so few points lam is not identified: its posterior is its prior."]
     modes = smoothing.quadrature.modes(_LEAST_MODE_MASS)
@@ -66,4 +71,6 @@ def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
         f"df {value:.1f} (lam {math.exp(rho + model.log_unit):.3g}) with probability {mass:.3g}"
         for value, (rho, mass) in zip(df, modes, strict=True)
     )
-    return [f"The posterior of lam has {len(modes)} modes: {listed}. The curve and its bands average over them."]
+    return [
+        f"The posterior of lam has {len(modes)} modes: {listed}. The curve and its bands average over them."
+    ]

@@ -23,7 +23,9 @@ class Model:
 
     def __init__(self, observations: Observations, solver: Solver, sigma: object) -> None:
         self.observations, self.solver = observations, solver
-        self.noise = Noise.read(sigma, observations.count - solver.null_size, observations.sigma_unit)
+        self.noise = Noise.read(
+            sigma, observations.count - solver.null_size, observations.sigma_unit
+        )
         # The user's lam is exp(rho + log_unit).
         self.log_unit = solver.log_unit + math.log(observations.weight_unit)
 
@@ -54,8 +56,16 @@ class Model:
         data, noise = self.observations, self.noise
         knot, _, weights = data.cases
         design = self.solver.null_log_det(np.bincount(knot).astype(float))
-        total = noise.log_constant + (design + np.log(weights).sum()) / 2 - noise.contrasts * math.log(data.scale)
-        return float(total if noise.rate and noise.shape else total - 2 * noise.shape * math.log(data.sigma_unit))
+        total = (
+            noise.log_constant
+            + (design + np.log(weights).sum()) / 2
+            - noise.contrasts * math.log(data.scale)
+        )
+        return float(
+            total
+            if noise.rate and noise.shape
+            else total - 2 * noise.shape * math.log(data.sigma_unit)
+        )
 
 
 def sigma_undetermined(reason: str) -> ValueError:
@@ -114,7 +124,9 @@ class Smoothing(ABC):
 class FixedSmoothing(Smoothing):
     """One lam. Unless its prior is stated, sigma^2 centres on RSS / (n - df), as in least squares."""
 
-    def __init__(self, model: Model, rho: float, description: str, lam: float | None = None) -> None:
+    def __init__(
+        self, model: Model, rho: float, description: str, lam: float | None = None
+    ) -> None:
         self.model, self.description = model, description
         self.rho, self.weights = np.array([rho]), np.ones(1)
         self._lam = math.exp(rho + model.log_unit) if lam is None else lam
@@ -147,7 +159,10 @@ class FixedSmoothing(Smoothing):
             return model.noise.variance(model.log_likelihood(self.rho)[1]), dof
         rss = self._degrees.rss + model.observations.scatter
         # Only a fit this close can be rounding alone, and the test for that costs a pass.
-        close = rss[0] < 1e4 * model.observations.count**2 * max(model.observations.resolution, 1e-16) ** 2
+        close = (
+            rss[0]
+            < 1e4 * model.observations.count**2 * max(model.observations.resolution, 1e-16) ** 2
+        )
         return np.zeros(1) if close and model.noiseless else rss / dof, dof
 
     @property
@@ -170,7 +185,9 @@ class IntegratedSmoothing(Smoothing):
 
     def __init__(self, model: Model, prior: Prior) -> None:
         if model.noise.dof < 1:
-            raise sigma_undetermined(f"a curve with no penalty passes through all {model.observations.count} points")
+            raise sigma_undetermined(
+                f"a curve with no penalty passes through all {model.observations.count} points"
+            )
         self.model, self.prior, self.description = model, prior, prior.description
         # With few points, variances draw on a longer tail of small lam than probabilities do.
         self.depth = DEPTH if model.solver.max_df - model.solver.null_size > 8 else 2.5 * DEPTH
@@ -216,7 +233,9 @@ class IntegratedSmoothing(Smoothing):
         """rho at given probabilities."""
         dense = self.quadrature.dense
         below = np.cumsum(dense.weights) - dense.weights / 2
-        return Nodes(np.interp(probs, below, dense.rho), probs, np.interp(probs, below, dense.extra))
+        return Nodes(
+            np.interp(probs, below, dense.rho), probs, np.interp(probs, below, dense.extra)
+        )
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         nodes = self.quantiles(np.sort(rng.random(size)))
@@ -234,8 +253,14 @@ class _Lam(Marginal):
         near_tail, far_tail = prior.log_density(far) + power * far
         if prior.warp.support[1] == np.inf and far_tail > max(near_tail - 1e-3, -1e300):
             return math.inf
-        tilted = Quadrature(lambda rho: (smoothing.log_posterior(rho)[0] + power * rho, rho), prior.warp, prior.tolerance)
-        log_moment = tilted.log_total - smoothing.quadrature.log_total + power * smoothing.model.log_unit
+        tilted = Quadrature(
+            lambda rho: (smoothing.log_posterior(rho)[0] + power * rho, rho),
+            prior.warp,
+            prior.tolerance,
+        )
+        log_moment = (
+            tilted.log_total - smoothing.quadrature.log_total + power * smoothing.model.log_unit
+        )
         return math.inf if tilted.escapes or log_moment > 709 else math.exp(log_moment)
 
     def _moments(self) -> tuple[float, float]:

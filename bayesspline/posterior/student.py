@@ -18,7 +18,9 @@ def log_density(squared: Floats, dof: float | Floats) -> Floats:
     """The log density of a standard Student-t, at the square root of `squared`."""
     if np.all(np.isinf(dof)):
         return -0.5 * (squared + math.log(2 * math.pi))
-    return np.asarray(-0.5 * (dof + 1) * np.log1p(squared / dof) - 0.5 * np.log(dof) - betaln(0.5, dof / 2))
+    return np.asarray(
+        -0.5 * (dof + 1) * np.log1p(squared / dof) - 0.5 * np.log(dof) - betaln(0.5, dof / 2)
+    )
 
 
 def variance_factor(dof: float) -> float:
@@ -40,7 +42,14 @@ def _tail_table(dof: float) -> Floats:
     slope = np.append(-np.exp(log_density(z * z, dof)) * _BEND / (1 - s) ** 2 / _CELLS, 0.0)
     slope[-1] = max(min(-2 * tail[-2] - slope[-2], 0.0), -tail[-2])
     drop = np.diff(tail)
-    return np.column_stack([tail[:-1], slope[:-1], 3 * drop - 2 * slope[:-1] - slope[1:], slope[:-1] + slope[1:] - 2 * drop])
+    return np.column_stack(
+        [
+            tail[:-1],
+            slope[:-1],
+            3 * drop - 2 * slope[:-1] - slope[1:],
+            slope[:-1] + slope[1:] - 2 * drop,
+        ]
+    )
 
 
 @inlined
@@ -51,11 +60,15 @@ def _cdf(table: Floats, z: float) -> tuple[float, float]:
     cell = np.uintp(place)
     t, b, c, d = place - cell, table[cell, 1], table[cell, 2], table[cell, 3]
     tail = table[cell, 0] + t * (b + t * (c + t * d))
-    return tail if z < 0 else 1.0 - tail, -(b + t * (2 * c + 3 * t * d)) * rest * rest * (_CELLS / _BEND)
+    return tail if z < 0 else 1.0 - tail, -(b + t * (2 * c + 3 * t * d)) * rest * rest * (
+        _CELLS / _BEND
+    )
 
 
 @kernel
-def _solve(means: Floats, scales: Floats, weights: Floats, tail: float, z: float, table: Floats) -> Floats:
+def _solve(
+    means: Floats, scales: Floats, weights: Floats, tail: float, z: float, table: Floats
+) -> Floats:
     """Both limits for each row, by Newton's method inside a bracket. z is one component's."""
     limits, inverse = np.empty((2, len(means))), np.empty(len(weights))
     for row in range(len(means)):
@@ -72,7 +85,10 @@ def _solve(means: Floats, scales: Floats, weights: Floats, tail: float, z: float
                 excess, density = -tail, 0.0
                 for k in range(len(weights)):
                     mass, height = _cdf(table, (at - sign * means[row, k]) * inverse[k])
-                    excess, density = excess + weights[k] * mass, density + weights[k] * height * inverse[k]
+                    excess, density = (
+                        excess + weights[k] * mass,
+                        density + weights[k] * height * inverse[k],
+                    )
                 low, high = (at, high) if excess < 0 else (low, at)
                 # Newton's step on the log of the probability, which is nearly linear in a tail.
                 step = math.log1p(excess / tail) * (excess + tail) / density
@@ -98,7 +114,7 @@ def limits(means: Floats, scales: Floats, weights: Floats, dof: float, tail: flo
 def prob_positive(means: Floats, scales: Floats, weights: Floats, dof: float) -> Floats:
     """The probability that the mixture in each row is above zero. A point mass at zero is not."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = np.where(scales > 0, means / scales, np.where(means > 1e-9, np.inf, -np.inf))
+        z = np.where(scales > 0, means / scales, np.where(means > 0, np.inf, -np.inf))
     return np.asarray(np.clip(stdtr(dof, z) @ weights, 0, 1))
 
 

@@ -43,14 +43,25 @@ class Summary:
 
     @classmethod
     def of(
-        cls, title: str, facts: Mapping[str, str], marginals: Mapping[str, Marginal], prob: float, notes: Sequence[str]
+        cls,
+        title: str,
+        facts: Mapping[str, str],
+        marginals: Mapping[str, Marginal],
+        prob: float,
+        notes: Sequence[str],
     ) -> "Summary":
         """Build a summary whose table has a row for each of `marginals`."""
         import pandas as pd
 
         tail = (1 - probability(prob)) / 2
         rows = [marginal.quantile([0.5, tail, 1 - tail]) for marginal in marginals.values()]
-        return cls(title, facts, pd.DataFrame(rows, list(marginals), ["median", "lower", "upper"]), prob, notes)
+        return cls(
+            title,
+            facts,
+            pd.DataFrame(rows, list(marginals), ["median", "lower", "upper"]),
+            prob,
+            notes,
+        )
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a copy of the table."""
@@ -64,11 +75,16 @@ class Summary:
         width = max(map(len, self.facts))
         facts = [f"  {name:<{width}}  {text}" for name, text in self.facts.items()]
         table = self._shown().to_string(float_format=_number, col_space=10)
-        notes = [textwrap.fill(note, 88, initial_indent="* ", subsequent_indent="  ") for note in self.notes]
+        notes = [
+            textwrap.fill(note, 88, initial_indent="* ", subsequent_indent="  ")
+            for note in self.notes
+        ]
         return "\n".join([self.title, *facts, "", table, *([""] if notes else []), *notes])
 
     def _repr_html_(self) -> str:
-        facts = "".join(f"<br>{html.escape(name)}: {html.escape(text)}" for name, text in self.facts.items())
+        facts = "".join(
+            f"<br>{html.escape(name)}: {html.escape(text)}" for name, text in self.facts.items()
+        )
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
         table = self._shown().to_html(float_format=_number, border=0)
         # The two classes stop MathJax from reading dollar signs in names as mathematics.

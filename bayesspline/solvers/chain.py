@@ -60,6 +60,8 @@ def accumulate(gains: Floats, spreads: Floats, loadings: Floats, carry: Floats) 
                 total = 0.0
                 for row in range(m):
                     total += through[row] * gains[j, k, row, col]
-                    variance[k] += (1 + (row > col)) * through[row] * spreads[j, k, row, col] * through[col]
+                    variance[k] += (
+                        (1 + (row > col)) * through[row] * spreads[j, k, row, col] * through[col]
+                    )
                 carry[k, col] = total
     return variance

@@ -42,5 +42,10 @@ def rho_at_df(solver: Solver, df: float) -> float:
     low, high = solver.span
     reach = abs(target) + 4 * _ASYMPTOTE
     return float(
-        brentq(lambda rho: log_odds(solver, np.array([rho]))[0] - target, low - reach, high + reach, xtol=1e-12)
+        brentq(
+            lambda rho: log_odds(solver, np.array([rho]))[0] - target,
+            low - reach,
+            high + reach,
+            xtol=1e-12,
+        )
     )

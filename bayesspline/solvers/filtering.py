@@ -72,7 +72,9 @@ def _rotate(p: float, w: float, a: float) -> tuple[float, float, float]:
 
 
 @inlined
-def _observe(m: int, s: Message, first: int, a: Triple, y: float, w: float) -> tuple[Message, float]:
+def _observe(
+    m: int, s: Message, first: int, a: Triple, y: float, w: float
+) -> tuple[Message, float]:
     """Add the observation a . s = y of precision w, where a is zero before `first`.
 
     Also returns the growth in the penalised sum of squares.
@@ -224,11 +226,12 @@ def sweep(
     inclusive: bool,
     states: Floats,
     count: int,
-) -> Floats:
-    """Run `count` filters over sorted data, and return their messages at sorted `points`.
+    messages: Floats,
+) -> None:
+    """Run `count` filters over sorted data, and write their `messages` at sorted `points`.
 
     Going left, odd derivatives change sign. A message holds an observation at its own point
-    only if `inclusive`. The result is a flattened (message entries, points, count) array.
+    only if `inclusive`. `messages` is a flattened (message entries, points, count) array.
     Cost: O((data + points) * count).
     """
     m = len(order)
@@ -236,7 +239,6 @@ def sweep(
     way, origin, scale = course
     entries = m * (m + 3) // 2
     source = 0 if inclusive else BEFORE * LANES
-    messages = np.empty(entries * len(points) * count)
     for group in range(len(states)):
         state, lanes, here = states[group], min(LANES, count - group * LANES), way * origin
         i, j = (0, 0) if way > 0 else (len(x) - 1, len(points) - 1)
@@ -251,11 +253,14 @@ def sweep(
                 _step(m, state, lane, h, value, weight)
             if at_point:
                 column = j * count + group * LANES
-                for lane in range(lanes):
-                    for row in range(entries):
-                        messages[np.uintp(row * len(points) * count + column + lane)] = state[np.uintp(source + row * LANES + lane)]
+                for row in range(entries):
+                    to, at = row * len(points) * count + column, source + row * LANES
+                    if lanes == 1:
+                        messages[np.uintp(to)] = state[np.uintp(at)]
+                        continue
+                    for lane in range(lanes):
+                        messages[np.uintp(to + lane)] = state[np.uintp(at + lane)]
                 j += way
-    return messages
 
 
 @kernel
@@ -264,7 +269,9 @@ def totals(order: Order, states: Floats, count: int) -> tuple[Floats, Floats]:
     log_det, squares = np.empty(count), np.empty(count)
     for k in range(count):
         state, lane = states[k // LANES], k % LANES
-        total = np.log(state[lane + MANTISSA * LANES]) + np.log(2.0) * state[lane + EXPONENT * LANES]
+        total = (
+            np.log(state[lane + MANTISSA * LANES]) + np.log(2.0) * state[lane + EXPONENT * LANES]
+        )
         for entry in range(len(order)):
             total += np.log(state[lane + PRECISIONS[entry] * LANES])
         log_det[k], squares[k] = total, state[lane + SQUARES * LANES]
@@ -303,6 +310,22 @@ def combine(order: Order, left: Floats, right: Floats, deriv: int) -> tuple[Floa
             s, _ = _observe(m, s, 2, (0.0, 0.0, 1.0), z2, p2)
         mean[k], variance[k] = _marginal(m, s, deriv)
     return mean, variance
+
+
+@kernel
+def condition(y: Floats, w: Floats, mean: Floats, variance: Floats) -> Floats:
+    """Add each knot's own observation to what the others say about f there, in place.
+
+    `mean` (knots, lanes) becomes the residual, and `variance` the posterior's. Returns
+    1 - leverage, with no subtraction.
+    """
+    slack = np.empty_like(mean)
+    for i in range(len(y)):
+        for lane in range(mean.shape[1]):
+            slack[i, lane] = share = 1.0 / (1.0 + w[i] * variance[i, lane])
+            mean[i, lane] = (y[i] - mean[i, lane]) * share
+            variance[i, lane] *= share
+    return slack
 
 
 @inlined
@@ -365,7 +388,13 @@ def link(
                 _store(m, state, lane, _shift(_load(m, state, lane, LANES), h))
                 for row in range(m):
                     g = _gain_row(m, state, lane, row)
-                    _set_gain_row(m, state, lane, row, (g[0], g[1] - h * g[0], g[2] + h * (0.5 * h * g[0] - g[1])))
+                    _set_gain_row(
+                        m,
+                        state,
+                        lane,
+                        row,
+                        (g[0], g[1] - h * g[0], g[2] + h * (0.5 * h * g[0] - g[1])),
+                    )
                 _extend_link(m, state, lane, h, 0)
                 if m > 1:
                     _extend_link(m, state, lane, h, 1)

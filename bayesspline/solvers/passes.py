@@ -1,7 +1,7 @@
 """Passes of the filter over the data, cut into stretches that bound memory and let Ctrl-C in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,13 +48,13 @@ class Passes:
     def __init__(self, data: filtering.Data, penalty: int, scale: float, rho: Floats) -> None:
         self.data, self.order, self.scale = data, (0,) * penalty, scale
         self.rates = np.exp(-np.maximum(rho, LOWEST_RHO))
-        self.count = len(rho)
+        self.count, self._entries = len(rho), penalty * (penalty + 3) // 2
 
     def totals(self) -> tuple[Floats, Floats]:
         """The log determinant and the penalised sum of squares of `Solver.evidence`."""
         states, here = filtering.start(self.rates), self.data[0][0]
         for stretch in track(self._stretches(_NOWHERE), "Weighing lam"):
-            self._sweep(stretch, (1, here, self.scale), False, states)
+            self._sweep(stretch, 1, here, False, states, _NOWHERE)
             here = stretch.last
         return filtering.totals(self.order, states, self.count)
 
@@ -62,22 +62,44 @@ class Passes:
         """Stream what the data on the left, and on the right, say about the state at points.
 
         An observation at a point itself is on its left if `inclusive`, and else on neither side.
+        Each block is overwritten by the next.
         """
-        stretches = self._stretches(points)
+        stretches, width = self._stretches(points), self._entries * self.count
         keep = len(points) * self.count <= _KEPT
-        states, here, rights = filtering.start(self.rates), stretches[-1].last, []
+        # One allocation, which the C library can recycle whole: fresh pages cost more than the maths.
+        longest = width * max(len(stretch.points) for stretch in stretches)
+        memory = np.empty(longest + (width * len(points) if keep else longest))
+        states, here, checkpoints = filtering.start(self.rates), stretches[-1].last, []
+
+        def rooms(stretch: Stretch) -> tuple[Floats, Floats]:
+            size, at = width * len(stretch.points), longest + keep * width * stretch.where.start
+            return memory[:size], memory[at : at + size]
+
         for stretch in track(stretches[::-1], "Filtering"):
-            course, before = (-1, here, self.scale), None if keep else states.copy()
-            right = self._sweep(stretch, course, False, states)
-            rights.append((course, right if before is None else before))
+            if keep:
+                self._sweep(stretch, -1, here, False, states, rooms(stretch)[1])
+            else:
+                checkpoints.append((here, states.copy()))
+                # A point at the stretch's end is enough to bring the filters there.
+                self._sweep(
+                    replace(stretch, points=np.array([stretch.first])),
+                    -1,
+                    here,
+                    False,
+                    states,
+                    memory,
+                )
             here = stretch.first
         states = filtering.start(self.rates)
         for stretch in track(stretches, "Smoothing"):
-            left = self._sweep(stretch, (1, here, self.scale), inclusive, states)
+            left, right = rooms(stretch)
+            self._sweep(stretch, 1, here, inclusive, states, left)
             here = stretch.last
-            course, saved = rights.pop()
-            if len(stretch.points):
-                yield stretch.where, left, saved if keep else self._sweep(stretch, course, False, saved)
+            if not keep:
+                start, saved = checkpoints.pop()
+                self._sweep(stretch, -1, start, False, saved, right)
+            if len(left):
+                yield stretch.where, left, right
 
     def moments(self, left: Floats, right: Floats, deriv: int) -> tuple[Floats, Floats]:
         """The mean and variance of one entry of the state, each (points, lanes)."""
@@ -87,10 +109,16 @@ class Passes:
     def triangle(self, messages: Floats) -> tuple[Floats, Floats, Floats]:
         """Unpack messages into precisions (..., m), unit triangles (..., m, m) and values."""
         m = len(self.order)
-        entries = np.moveaxis(messages.reshape(m * (m + 3) // 2, -1, self.count), 0, -1)
+        entries = np.moveaxis(messages.reshape(self._entries, -1, self.count), 0, -1)
         unit = np.tile(np.eye(m), (*entries.shape[:2], 1, 1))
-        unit[..., *np.triu_indices(m, 1)] = entries[..., list(filtering.OFF_DIAGONAL[: m * (m - 1) // 2])]
-        return entries[..., list(filtering.PRECISIONS[:m])], unit, entries[..., list(filtering.VALUES[:m])]
+        unit[..., *np.triu_indices(m, 1)] = entries[
+            ..., list(filtering.OFF_DIAGONAL[: m * (m - 1) // 2])
+        ]
+        return (
+            entries[..., list(filtering.PRECISIONS[:m])],
+            unit,
+            entries[..., list(filtering.VALUES[:m])],
+        )
 
     def links(self, points: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Stream, point by point, the regression of the state on the state at the next point.
@@ -104,13 +132,23 @@ class Passes:
         gain = spread = np.empty(0)
         for stretch in track(stretches, "Linking"):
             course, here = (1, here, self.scale), stretch.last
-            gains, spreads = filtering.link(self.order, stretch.data, stretch.points, course, states, self.count)
+            gains, spreads = filtering.link(
+                self.order, stretch.data, stretch.points, course, states, self.count
+            )
             if len(gains):
                 if stretch is stretches[-1] and points[-1] < end:
                     gain, spread, gains, spreads = gains[-1], spreads[-1], gains[:-1], spreads[:-1]
                 yield gains[skip:], spreads[skip:]
                 skip = 0
-        final = filtering.sweep(self.order, (_NOWHERE,) * 3, np.zeros(1), (1, 0.0, 0.0), True, states, self.count)
+        final = np.empty(self._entries * self.count)
+        self._sweep(
+            Stretch((_NOWHERE,) * 3, np.array([here]), slice(1), here, here),
+            1,
+            here,
+            True,
+            states,
+            final,
+        )
         precision, unit, _ = self.triangle(final)
         root = np.linalg.inv(unit) / np.sqrt(precision)[..., None, :]
         if gain.size:
@@ -118,8 +156,13 @@ class Passes:
         covariance = np.tril(root @ root.mT) + (spread if gain.size else 0.0)
         yield np.zeros_like(covariance), covariance
 
-    def _sweep(self, stretch: Stretch, course: filtering.Course, inclusive: bool, states: Floats) -> Floats:
-        return filtering.sweep(self.order, stretch.data, stretch.points, course, inclusive, states, self.count)
+    def _sweep(
+        self, stretch: Stretch, way: int, here: float, inclusive: bool, states: Floats, out: Floats
+    ) -> None:
+        course = way, here, self.scale
+        filtering.sweep(
+            self.order, stretch.data, stretch.points, course, inclusive, states, self.count, out
+        )
 
     def _stretches(self, points: Floats) -> list[Stretch]:
         x, y, w = self.data

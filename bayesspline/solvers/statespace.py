@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
-from bayesspline.solvers import chain
+from bayesspline.solvers import chain, filtering
 from bayesspline.solvers.base import BLOCK, Degrees, Moments, Residuals
 from bayesspline.solvers.passes import Passes
 
@@ -105,9 +105,9 @@ class StateSpace:
     def _residuals(self, rho: Floats) -> Iterator[Residuals]:
         passes = self._passes(rho)
         for where, left, right in passes.messages(self.x, inclusive=False):
-            mean, variance = passes.moments(left, right, 0)
-            slack = 1.0 / (1.0 + self.weights[where, None] * variance)
-            yield Residuals(where, (self.y[where, None] - mean) * slack, variance * slack, slack)
+            residual, variance = passes.moments(left, right, 0)
+            slack = filtering.condition(self.y[where], self.weights[where], residual, variance)
+            yield Residuals(where, residual, variance, slack)
 
     def degrees(self, rho: Floats) -> Degrees:
         df, spare, rss = np.zeros((3, len(rho)))
@@ -189,7 +189,9 @@ class StateSpace:
         from scipy.interpolate import PPoly
 
         m, passes = self.null_size, self._passes(rho)
-        breaks = np.concatenate([[self.x[0] - 1 / self._scale], self.x, [self.x[-1] + 1 / self._scale]])
+        breaks = np.concatenate(
+            [[self.x[0] - 1 / self._scale], self.x, [self.x[-1] + 1 / self._scale]]
+        )
         derivatives = np.empty((len(breaks) - 1, 2 * m))
         for where, left, right in passes.messages(breaks[:-1], inclusive=True):
             state = np.stack([passes.moments(left, right, k)[0] for k in range(m)], axis=-1)

@@ -1,0 +1,31 @@
+# Every target makes the virtual environment first. PYTHON must be 3.12 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint figures
+
+demo: $(READY)
+	$(BIN)/python examples/motorcycle.py
+
+test: $(READY)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+figures: $(READY)
+	for script in examples/*.py; do FIGURES=docs/figures $(BIN)/python $$script || exit 1; done
+
+bench-%: $(READY)
+	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/python benchmarks/$*.py
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 12) or sys.exit("Python 3.12 or later is needed: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
