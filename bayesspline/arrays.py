@@ -1,7 +1,10 @@
 """Names for the array types that the package passes around."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-type Floats = NDArray[np.float64]
+# Always float64. NumPy's stubs lose that through arithmetic, so it is not declared.
+type Floats = NDArray[Any]
 type Ints = NDArray[np.intp]

@@ -8,6 +8,13 @@ import numba
 # Fused multiply-adds are the only liberty taken with arithmetic. Naming the flag also stops
 # a caller compiled with full fastmath from passing its own flags down.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+# Without _nrt=False, each array passed to a step is reference-counted, which doubles its cost.
+_INLINE: dict[str, Any] = {
+    "forceinline": True,
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -23,7 +30,4 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
 
     Numba's cache misses edits to a callee in another file: keep a step beside its callers.
     """
-    compiler = numba.njit(
-        forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )
-    return cast(F, compiler(function))
+    return cast(F, numba.njit(**_OPTIONS, **_INLINE)(function))

@@ -67,7 +67,8 @@ def fit(
     observations = Observations(Rows.read(x, y, weights, data))
     if len(observations.x) < penalty:
         raise ValueError(
-            f"penalty={penalty} needs at least {penalty} distinct x, but there are 2. Use penalty=2."
+            f"penalty={penalty} needs at least {penalty} distinct x, but there are 2. Use "
+            "penalty=2."
         )
     solver = StateSpace(observations.x, observations.y, observations.weights, penalty)
     return Posterior(smooth(Model(observations, solver, sigma), lam, df))
@@ -85,7 +86,8 @@ def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
     if df is not None:
         if not (arguments.is_number(df) and solver.null_size <= df <= solver.max_df):
             raise ValueError(
-                f"df must be a distribution or, for these data, a number from {solver.null_size} to {solver.max_df}, not {df!r}."
+                f"df must be a distribution or, for these data, a number from {solver.null_size} "
+                f"to {solver.max_df}, not {df!r}."
             )
         return FixedSmoothing(model, rho_at_df(solver, float(df)), "fixed by df")
     if lam is None:

@@ -56,9 +56,10 @@ def choose(model: Model, criterion: str) -> float:
 
     scan = SCAN_STEP * warp.lattice(_TAIL_NODES)
     scores = score(scan)
+    # As in the quadrature: a cell may dip further than the curvature at its ends implies.
     bend = np.zeros(len(scan))
     bend[1:-1] = scores[:-2] - 2 * scores[1:-1] + scores[2:]
-    # A cell may dip twice as far as the curvature at its ends implies.
+    bend[1:-1] *= np.where(scores[1:-1] < np.minimum(scores[:-2], scores[2:]), 8, 1)
     dip = np.maximum(np.maximum(bend[:-1], bend[1:]), 0) / 4
     cells = np.flatnonzero(np.minimum(scores[:-1], scores[1:]) - dip < scores.min() - _TIE)
     best, lowest = scan[scores.argmin()], scores.min()

@@ -18,7 +18,8 @@ import re, time, bayesspline as bsp
 from timing import GRID, problem
 x, y = problem({n}); bsp.fit(x[:9], y[:9]).band(); start = time.perf_counter()
 bsp.fit(x, y).band(GRID)
-print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(time.perf_counter() - start)
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 

@@ -6,7 +6,10 @@ from timing import GRID, problem, r_seconds, seconds, show
 
 import bayesspline as bsp
 
-SMOOTH_SPLINE = "predict(smooth.spline(x, y, all.knots = TRUE, keep.data = FALSE, control.spar = list(low = 0, high = 3)), grid)"
+SMOOTH_SPLINE = """
+fit <- smooth.spline(x, y, all.knots=TRUE, keep.data=FALSE, control.spar=list(low=0, high=3))
+predict(fit, grid)
+"""
 
 
 def against_r(n):

@@ -97,7 +97,7 @@ class Axis:
         # Nanoseconds reach only 292 years.
         fine = self.origin.dtype.str.endswith("[ns]") and np.nanmax(np.abs(days), initial=0) < 1e4
         unit = "ns" if fine else "us"
-        return np.round(np.multiply(days, _DAY / np.timedelta64(1, unit))).astype(f"m8[{unit}]")
+        return np.round(np.multiply(days, 86_400e9 if fine else 86_400e6)).astype(f"m8[{unit}]")
 
     def restore(self, numbers: Any) -> Any:
         """Numbers, or one number, in the type that the user gave."""
@@ -136,7 +136,7 @@ def column_names(data: Any) -> list[Any]:
 
 
 def check_aligned(columns: dict[str, Any]) -> None:
-    """Refuse pandas columns whose indexes differ: position and label would pair them differently."""
+    """Refuse pandas columns whose indexes differ: position and label would disagree."""
     pandas = sys.modules.get("pandas")
     indexed = [
         (k, v.index)
@@ -146,8 +146,10 @@ def check_aligned(columns: dict[str, Any]) -> None:
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             raise ValueError(
-                f"{indexed[0][0]} and {name} are pandas columns whose indexes differ, so it is unclear "
-                "which rows belong together. Align them, or pass .to_numpy() to pair them by position."
+                f"{indexed[0][0]} and {name} are pandas columns whose indexes differ, so it is "
+                "unclear "
+                "which rows belong together. Align them, or pass .to_numpy() to pair them by "
+                "position."
             )
 
 
@@ -163,9 +165,9 @@ def read_numbers(values: Any, name: str) -> Floats:
 
 def read_column(values: Any, name: str, parse_as: Axis | None = None) -> Column:
     """Copy a list, array or table column. Text is read only as dates on the axis `parse_as`."""
-    if hasattr(values, "__len__") and getattr(values, "ndim", 1) and len(values) > MAX_ROWS:
+    if hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 and len(values) > MAX_ROWS:
         raise ValueError(f"{name} has {len(values):,} rows, and the limit is {MAX_ROWS:,}.")
-    dtype = getattr(values, "dtype", None) or getattr(values, "type", None)
+    dtype: Any = getattr(values, "dtype", None) or getattr(values, "type", None)
     zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
     if zone is not None and hasattr(dtype, "tz") and hasattr(dtype, "unit"):
         array = np.asarray(values, dtype=f"M8[{dtype.unit}]")
@@ -195,7 +197,8 @@ def read_column(values: Any, name: str, parse_as: Axis | None = None) -> Column:
     if np.isinf(array).any():
         row = int(np.argmax(np.isinf(array)))
         raise ValueError(
-            f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row out."
+            f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row "
+            "out."
         )
     return Column(array)
 
@@ -212,10 +215,9 @@ def _read_objects(array: np.ndarray, name: str, parse_as: Axis | None) -> tuple[
     missing = pd.isna(array)
     kind = pd.api.types.infer_dtype(array[~missing])
     array = np.where(missing, None, array)  # type: ignore[call-overload]
-    if (
-        kind in _NUMERIC
-        or (all(isinstance(item, int | float | np.number) for item in array[~missing])
-        and kind.startswith("mixed"))
+    if kind in _NUMERIC or (
+        all(isinstance(item, int | float | np.number) for item in array[~missing])
+        and kind.startswith("mixed")
     ):
         return array.astype(np.float64), None
     parse = parse_as.kind if parse_as and kind == "string" else None

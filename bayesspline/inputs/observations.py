@@ -53,7 +53,8 @@ class Rows:
         for name, values in ("y", rows.y), ("weights", rows.weights):
             if values is not None and len(values) != len(rows.x):
                 raise ValueError(
-                    f"x has length {len(rows.x)} but {name} has length {len(values)}. Give one value per row."
+                    f"x has length {len(rows.x)} but {name} has length {len(values)}. Give one "
+                    "value per row."
                 )
         return rows
 
@@ -64,7 +65,8 @@ def read_weights(values: Any) -> Floats:
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
         raise ValueError(
-            f"weights must not be negative, but position {row} has {weights[row]:g}. Use 0 to leave a row out."
+            f"weights must not be negative, but position {row} has {weights[row]:g}. Use 0 to "
+            "leave a row out."
         )
     return weights
 

@@ -65,8 +65,10 @@ def simultaneous_size(prob: float, points: int) -> int:
     size = max(_DRAWS, round(_LEAST_OUTSIDE / (1 - prob)))
     if size * points > MAX_SIMULATED:
         raise ValueError(
-            f"A simultaneous band with prob={prob:g} simulates {size:,} curves, so it takes at most "
-            f"{MAX_SIMULATED // size:,} points, not {points:,}. Pass a grid: band(grid, simultaneous=True)."
+            f"A simultaneous band with prob={prob:g} simulates {size:,} curves, so it takes at "
+            "most "
+            f"{MAX_SIMULATED // size:,} points, not {points:,}. Pass a grid: band(grid, "
+            "simultaneous=True)."
         )
     return size
 

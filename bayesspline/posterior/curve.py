@@ -59,7 +59,8 @@ class Curve(ABC):
         """The distribution whose quantiles make a band of this kind."""
         if kind == "confidence":
             raise ValueError(
-                'kind="confidence" needs one lam. Fit with a number or a criterion, such as lam="gcv".'
+                'kind="confidence" needs one lam. Fit with a number or a criterion, such as '
+                'lam="gcv".'
             )
         return self._law
 
@@ -84,7 +85,8 @@ class Curve(ABC):
                 else "That needs a basis of high enough degree"
             )
             raise ValueError(
-                f"With penalty={self._law.smoothness + 1:g}, derivative {order} has a mean but no finite variance. {remedy}."
+                f"With penalty={self._law.smoothness + 1:g}, derivative {order} has a mean but no "
+                f"finite variance. {remedy}."
             )
         return order
 
@@ -105,7 +107,7 @@ class Curve(ABC):
         deriv
             The order of the derivative.
         """
-        return self._at(x, "mean", arguments.whole("deriv", deriv, 0))  # type: ignore[no-any-return]
+        return self._at(x, "mean", arguments.whole("deriv", deriv, 0))
 
     def sd(self, x: Any = None, deriv: int = 0) -> Floats:
         """Return the posterior standard deviation, which is ``inf`` where there is none.
@@ -117,7 +119,7 @@ class Curve(ABC):
         deriv
             The order of the derivative.
         """
-        return self._at(x, "sd", self._random_deriv(deriv))  # type: ignore[no-any-return]
+        return self._at(x, "sd", self._random_deriv(deriv))
 
     def prob_rising(self, x: Any = None) -> Floats:
         """Return the probability that the slope is positive.
@@ -127,7 +129,7 @@ class Curve(ABC):
         x
             The points. One number gives one number.
         """
-        return self._at(x, "prob_positive", self._random_deriv(1))  # type: ignore[no-any-return]
+        return self._at(x, "prob_positive", self._random_deriv(1))
 
     @arguments.checks_keywords
     def band(
@@ -199,7 +201,8 @@ class Curve(ABC):
         variance = self._noise(None if weights is None else read_weights(weights), at_rows)
         if len(variance) not in (1, len(query)):
             raise ValueError(
-                f"weights has length {len(variance)}. Give one weight, or one for each of the {len(query)} points."
+                f"weights has length {len(variance)}. Give one weight, or one for each of the "
+                f"{len(query)} points."
             )
         variance, places = np.broadcast_to(variance, len(query)), query.places
         rows = np.argsort(places, kind="stable")

@@ -66,7 +66,7 @@ class Distribution:
     @cached_property
     def _log_density(self) -> Callable[[Floats], Floats]:
         if not self._from_pymc:
-            return self._source.logpdf  # type: ignore[no-any-return]
+            return self._source.logpdf
         import pymc as pm
         import pytensor.tensor as pt
         from pytensor.graph.replace import vectorize_graph
@@ -74,7 +74,7 @@ class Distribution:
         one, many = pt.dscalar(), pt.dvector()
         log_density = vectorize_graph(pm.logp(self._source, one), {one: many})
         # The plain Python backend: compiling would take longer than the whole fit.
-        return pm.compile([many], log_density, mode="FAST_COMPILE")  # type: ignore[no-any-return]
+        return pm.compile([many], log_density, mode="FAST_COMPILE")
 
     def log_density(self, values: Floats) -> Floats:
         """The log density, with -inf outside the support."""

@@ -63,7 +63,7 @@ class Posterior(Curve):
 
     @property
     def lam(self) -> Marginal:
-        """The posterior of lam, in the units of the data. Under the default prior its mean is inf."""
+        """The posterior of lam, in the data's units. Under the default prior its mean is inf."""
         return self._smoothing.lam
 
     @property
@@ -167,9 +167,10 @@ class Posterior(Curve):
         smoothing = self._smoothing
         if not isinstance(smoothing, IntegratedSmoothing):
             raise ValueError(
-                "lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and df=."
+                "lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and "
+                "df=."
             )
-        low, high = smoothing.quantiles(np.array([2e-4, 1 - 2e-3])).rho
+        low, high = smoothing.quantiles(np.array([2e-4, 1 - 2e-3]))
         rho = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), 256)
         posterior = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)
         prior = np.exp(smoothing.prior.log_density(rho) - log_mass(smoothing.prior))

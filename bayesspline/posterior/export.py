@@ -34,8 +34,10 @@ def refuse_large_export(size: int, rows: int) -> None:
         most = MAX_VALUES // (3 * rows) // CHAINS * CHAINS
         smaller = f"to_arviz(size={most}), or " if most else ""
         raise ValueError(
-            f"{size:,} draws for {rows:,} rows would take {24e-9 * size * rows:,.1f} GB, and the limit is "
-            f"{8e-9 * MAX_VALUES:.0f} GB. Use {smaller}to_arviz(x=grid) for the curve on a grid alone. "
+            f"{size:,} draws for {rows:,} rows would take {24e-9 * size * rows:,.1f} GB, and the "
+            "limit is "
+            f"{8e-9 * MAX_VALUES:.0f} GB. Use {smaller}to_arviz(x=grid) for the curve on a grid "
+            "alone. "
             "loo() needs no draws."
         )
 

@@ -104,7 +104,8 @@ def log_densities(smoothing: Smoothing) -> Floats:
     model, (variances, dof) = smoothing.model, smoothing.spread
     if model.noise.dof <= 1 or model.noise.contrasts < 1:
         raise ValueError(
-            "There are too few rows to leave one out: the rest would not determine the curve and sigma."
+            "There are too few rows to leave one out: the rest would not determine the curve and "
+            "sigma."
         )
     if not variances.any():
         return np.full(model.observations.count, np.inf)

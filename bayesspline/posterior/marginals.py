@@ -131,14 +131,14 @@ class NoiseMixture(Marginal):
     def _moments(self) -> tuple[float, float]:
         if self._shape <= 0.5:
             return math.inf, math.inf
-        mean = (
-            np.sqrt(self._rates)
-            @ self._weights
-            * math.exp(gammaln(self._shape - 0.5) - gammaln(self._shape))
+        mean = float(np.sqrt(self._rates) @ self._weights) * math.exp(
+            gammaln(self._shape - 0.5) - gammaln(self._shape)
         )
         if self._shape <= 1:
             return mean, math.inf
-        return mean, math.sqrt(max(self._rates @ self._weights / (self._shape - 1) - mean**2, 0))
+        return mean, math.sqrt(
+            max(float(self._rates @ self._weights) / (self._shape - 1) - mean**2, 0)
+        )
 
     def _quantiles(self, probs: Floats) -> Floats:
         return np.sqrt([self._variance_quantile(p) for p in probs])

@@ -33,7 +33,8 @@ class InverseGammaVariance:
         for name, value in ("a", self.a), ("b", self.b):
             if not (is_number(value) and 0 <= value < math.inf):
                 raise ValueError(
-                    f"InverseGammaVariance's {name} must be a finite number, 0 or more, not {value!r}."
+                    f"InverseGammaVariance's {name} must be a finite number, 0 or more, not "
+                    f"{value!r}."
                 )
 
 

@@ -156,7 +156,8 @@ def smoothing(ax: Axes | None, lam: Floats, posterior: Floats, prior: Floats, df
     if lam[-1] < 1000 * lam[0]:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_major_formatter("{x:g}")
-    ticks, at = [], []
+    ticks: list[str] = []
+    at: list[float] = []
     for value in MaxNLocator(24, steps=[1, 2, 5, 10]).tick_values(df[-1], df[0]):
         place = np.interp(-value, -df, np.log(lam))
         if df[-1] < value < df[0] and (not at or at[-1] - place > 0.07 * np.log(lam[-1] / lam[0])):

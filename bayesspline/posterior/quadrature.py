@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -104,6 +105,8 @@ def refine(
         bend[i] = max(2 * (left - right) / (index[i + 1] - index[i - 1]), 0.0)
         # A normal bump with this curvature is integrated to exp(-2 pi^2 / bend) of its mass.
         need = max(need, math.sqrt(bend[i] * max(27 + 2.5 * height[i], 0.0) / (2 * math.pi**2)))
+        if step == SCAN_STEP and left > 0 > right:
+            bend[i] *= 8  # The scan underrates the curvature of close modes, so look at each one.
     factor = min(math.ceil(need - 1e-9), 5)
     if factor == 1 and _coarse_error(index, log_density) > tolerance:
         factor = 2
@@ -221,9 +224,7 @@ class Quadrature:
         from scipy.signal import find_peaks
 
         peaks = find_peaks(np.pad(density, 1, constant_values=-np.inf), prominence=0.1)[0] - 1
-        cuts = [
-            a + int(np.argmin(density[a:b])) for a, b in zip(peaks[:-1], peaks[1:], strict=True)
-        ]
+        cuts = [a + int(np.argmin(density[a:b])) for a, b in pairwise(peaks)]
         masses = np.add.reduceat(weights, [0, *cuts])
         return [
             (float(rho[peak]), float(mass))

@@ -47,7 +47,8 @@ def _data_notes(smoothing: Smoothing) -> list[str]:
         notes.append(f"Left out: {counted(weightless, 'row')} with a weight of zero.")
     if data.count < data.n_rows:
         notes.append(
-            "y never varies within tied x, so the ties are taken for duplicates. Each counts as one "
+            "y never varies within tied x, so the ties are taken for duplicates. Each counts as "
+            "one "
             f"row with the summed weight: {data.count:,} in all."
         )
     if data.rows.axis.kind != "numbers":
@@ -72,5 +73,6 @@ def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
         for value, (rho, mass) in zip(df, modes, strict=True)
     )
     return [
-        f"The posterior of lam has {len(modes)} modes: {listed}. The curve and its bands average over them."
+        f"The posterior of lam has {len(modes)} modes: {listed}. The curve and its bands average "
+        "over them."
     ]

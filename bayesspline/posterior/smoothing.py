@@ -11,11 +11,12 @@ from bayesspline.inputs.observations import Observations
 from bayesspline.posterior.marginals import Fixed, Marginal, NoiseMixture
 from bayesspline.posterior.noise import Noise
 from bayesspline.posterior.priors import Prior, log_mass
-from bayesspline.posterior.quadrature import DEPTH, Nodes, Quadrature
+from bayesspline.posterior.quadrature import DEPTH, Quadrature
 from bayesspline.solvers.base import Degrees, Solver
 
 # Below this many degrees of freedom a 95% interval is wider than any float.
 _LEAST_DOF = 0.02
+_LEAST_LEVELS, _DRAW_WORK = 64, 10_000_000
 
 
 class Model:
@@ -122,7 +123,7 @@ class Smoothing(ABC):
 
 
 class FixedSmoothing(Smoothing):
-    """One lam. Unless its prior is stated, sigma^2 centres on RSS / (n - df), as in least squares."""
+    """One lam. Unless its prior is stated, sigma^2 centres on RSS / (n - df)."""
 
     def __init__(
         self, model: Model, rho: float, description: str, lam: float | None = None
@@ -229,17 +230,20 @@ class IntegratedSmoothing(Smoothing):
         few = np.linspace(rho[0] - 1, rho[-1] + 1, max(16, math.ceil(2 * (rho[-1] - rho[0]))))
         return np.exp(make_interp_spline(few, np.log(self.model.solver.degrees(few).df), k=7)(rho))
 
-    def quantiles(self, probs: Floats) -> Nodes:
+    def quantiles(self, probs: Floats) -> Floats:
         """rho at given probabilities."""
         dense = self.quadrature.dense
-        below = np.cumsum(dense.weights) - dense.weights / 2
-        return Nodes(
-            np.interp(probs, below, dense.rho), probs, np.interp(probs, below, dense.extra)
-        )
+        return np.interp(probs, np.cumsum(dense.weights) - dense.weights / 2, dense.rho)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        nodes = self.quantiles(np.sort(rng.random(size)))
-        return nodes.rho, self.model.noise.variance(nodes.extra)
+        dense = self.quadrature.dense
+        rho = self.quantiles(np.sort(rng.random(size)))
+        # Each distinct rho costs a pass over the data, so large fits round them to a fine grid.
+        levels = max(_LEAST_LEVELS, _DRAW_WORK // self.model.solver.max_df)
+        if levels < size and rho[-1] > rho[0]:
+            step = min((rho[-1] - rho[0]) / levels, 0.1)
+            rho = rho[0] + step * np.round((rho - rho[0]) / step)
+        return rho, self.model.noise.variance(np.interp(rho, dense.rho, dense.extra))
 
 
 class _Lam(Marginal):
@@ -268,7 +272,7 @@ class _Lam(Marginal):
         return mean, math.sqrt(max(self._moment(2) - mean**2, 0)) if mean < math.inf else mean
 
     def _quantiles(self, probs: Floats) -> Floats:
-        return np.exp(self._smoothing.quantiles(probs).rho + self._smoothing.model.log_unit)
+        return np.exp(self._smoothing.quantiles(probs) + self._smoothing.model.log_unit)
 
 
 class _Df(Marginal):
@@ -278,8 +282,8 @@ class _Df(Marginal):
     def _moments(self) -> tuple[float, float]:
         smoothing = self._smoothing
         df = smoothing.model.solver.degrees(smoothing.rho).df
-        mean = df @ smoothing.weights
+        mean = float(df @ smoothing.weights)
         return mean, math.sqrt((df - mean) ** 2 @ smoothing.weights)
 
     def _quantiles(self, probs: Floats) -> Floats:
-        return self._smoothing.model.solver.degrees(self._smoothing.quantiles(1 - probs).rho).df
+        return self._smoothing.model.solver.degrees(self._smoothing.quantiles(1 - probs)).df

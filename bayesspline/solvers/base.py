@@ -100,7 +100,7 @@ class Solver(Process, Protocol):
         """log |X'WX| for the unpenalised columns X and other weights."""
 
     def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
-        """log(|V| |X' V^-1 X| |W|), with V the covariance of y, and the penalised sum of squares."""
+        """log(|V| |X' V^-1 X| |W|), with V = Cov(y), and the penalised sum of squares."""
 
     def residuals(self, rho: Floats) -> Iterator[Residuals]:
         """Stream the fit at the data."""

@@ -345,20 +345,33 @@ def _set_gain_row(m: int, state: Floats, lane: int, row: int, values: Triple) ->
 
 
 @inlined
+def _undo_shock(m: int, state: Floats, lane: int, row: int, v: Triple, r: Triple) -> float:
+    """Take a shock's regression r out of a row of the gain. Returns the shock's effect on it."""
+    g = _gain_row(m, state, lane, row)
+    e = g[0] * v[0] + g[1] * v[1] + g[2] * v[2]
+    _set_gain_row(m, state, lane, row, (g[0] - e * r[0], g[1] - e * r[1], g[2] - e * r[2]))
+    return e
+
+
+@inlined
 def _extend_link(m: int, state: Floats, lane: int, h: float, index: int) -> None:
     """Apply one shock to a lane's message, and take it back out of the lane's link."""
     v, variance = _shock(m - index, h, index)
     variance *= state[lane + RATE * LANES]
     s, growth, r = _blur(m - index, _load(m, state, lane, LANES), v, variance)
     _store(m, state, lane, s)
-    effect = (0.0, 0.0, 0.0)
-    for row in range(m):
-        g = _gain_row(m, state, lane, row)
-        e = g[0] * v[0] + g[1] * v[1] + g[2] * v[2]
-        _set_gain_row(m, state, lane, row, (g[0] - e * r[0], g[1] - e * r[1], g[2] - e * r[2]))
-        effect = (e, effect[0], effect[1])
-        for back in range(row + 1):
-            state[lane + (SPREAD + 4 * row - back) * LANES] += variance / growth * e * effect[back]
+    left = variance / growth
+    e0 = _undo_shock(m, state, lane, 0, v, r)
+    state[lane + SPREAD * LANES] += left * e0 * e0
+    if m > 1:
+        e1 = _undo_shock(m, state, lane, 1, v, r)
+        state[lane + (SPREAD + 3) * LANES] += left * e1 * e0
+        state[lane + (SPREAD + 4) * LANES] += left * e1 * e1
+        if m > 2:
+            e2 = _undo_shock(m, state, lane, 2, v, r)
+            state[lane + (SPREAD + 6) * LANES] += left * e2 * e0
+            state[lane + (SPREAD + 7) * LANES] += left * e2 * e1
+            state[lane + (SPREAD + 8) * LANES] += left * e2 * e2
 
 
 @kernel

@@ -66,7 +66,7 @@ class Passes:
         """
         stretches, width = self._stretches(points), self._entries * self.count
         keep = len(points) * self.count <= _KEPT
-        # One allocation, which the C library can recycle whole: fresh pages cost more than the maths.
+        # One allocation, which malloc can recycle whole: fresh pages cost more than the maths.
         longest = width * max(len(stretch.points) for stretch in stretches)
         memory = np.empty(longest + (width * len(points) if keep else longest))
         states, here, checkpoints = filtering.start(self.rates), stretches[-1].last, []

@@ -3,9 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import i0e, logsumexp
 
 import bayesspline as bsp
 from bayesspline.posterior.quadrature import Quadrature, Warp
@@ -30,7 +32,7 @@ def problems():
 
 @pytest.mark.parametrize("m", [1, 2, 3])
 @pytest.mark.parametrize("sigma", [None, 0.25])
-@pytest.mark.parametrize("problem", problems(), ids=lambda problem: problem[0])
+@pytest.mark.parametrize("problem", list(problems()), ids=lambda problem: problem[0])
 def test_bands_match_a_very_fine_rule(problem, sigma, m):
     _, x, y = problem
     post = bsp.fit(x, y, penalty=m, sigma=sigma and sigma * y.std())
@@ -70,9 +72,19 @@ def weighted_quantiles(values, weights):
 
 @pytest.mark.parametrize(
     "prior",
-    [None, stats.lognorm(2), stats.lognorm(1e-2, scale=3), stats.gamma(2), stats.loguniform(0.5, 20), stats.uniform(0, 0.2), stats.triang(0.3, 0, 1), stats.pareto(3, scale=0.2), stats.norm(0, 1)],
+    [
+        None,
+        stats.lognorm(2),
+        stats.lognorm(1e-2, scale=3),
+        stats.gamma(2),
+        stats.loguniform(0.5, 20),
+        stats.uniform(0, 0.2),
+        stats.triang(0.3, 0, 1),
+        stats.pareto(3, scale=0.2),
+        stats.norm(0, 1),
+    ],
     ids=lambda prior: prior.dist.name if prior else "default",
-)  # fmt: skip
+)
 def test_marginals_match_a_dense_gp(prior):
     x, y = base(20)
     post, gp = bsp.fit(x, y, lam=prior), twins.DenseGP(x, y)
@@ -170,13 +182,15 @@ def test_moments_that_do_not_exist_are_inf():
     assert np.isfinite(three.band(x[0] + 0.5).upper)
 
 
-def test_a_narrow_mode_far_from_a_wide_one_is_found():
+def test_sharp_modes_between_the_nodes_of_the_scan_are_found():
     def density(rho):
-        return np.logaddexp(stats.norm.logpdf(rho, 3, 2), stats.norm.logpdf(rho, -41.3, 0.1)), rho
+        return 5000 * (np.cos(rho) - 1) - 1e-4 * np.maximum(
+            abs(rho + 2 * np.pi) - 7, 0
+        ) ** 8 - 50 * (abs(rho + 2 * np.pi) > 9), rho
 
-    rule = Quadrature(density, Warp.around((-60, 10)))
-    assert_allclose(rule.log_total, np.log(2), atol=1e-6)
-    assert_allclose(rule.modes(0.01), [(-41.3, 0.5), (3, 0.5)], atol=0.01)
+    rule = Quadrature(density, Warp.around((-30, 10)))
+    assert_allclose(rule.log_total, np.log(6 * np.pi * i0e(5000)), atol=1e-7)
+    assert_allclose(rule.modes(0.01), [(k * np.pi, 1 / 3) for k in (-4, -2, 0)], atol=1e-3)
 
 
 def test_summary_reports_both_modes():
@@ -190,3 +204,16 @@ def test_summary_reports_both_modes():
     assert_allclose(
         [float(part.split(")")[0]) for part in note.split("(lam ")[1:]], peaks, rtol=0.03
     )
+
+
+@given(st.integers(0, 10**6))
+def test_no_mode_of_a_sum_of_sines_is_missed(seed):
+    rng = np.random.default_rng(seed)
+    x, frequency = rng.random(3000), 10 ** np.sort(rng.uniform(0.5, 3, 3))
+    amplitude = rng.uniform(0.1, 3, 3) * (frequency / frequency[0]) ** -rng.uniform(0, 1)
+    y = np.sin(np.outer(x, frequency)) @ amplitude + 10 ** rng.uniform(-2, 0) * rng.normal(
+        size=3000
+    )
+    smoothing = bsp.fit(x, y, penalty=1 + seed % 3)._smoothing
+    expected = logsumexp(smoothing.log_posterior(np.arange(-90, 50, 0.02))[0]) + np.log(0.02)
+    assert_allclose(smoothing.quadrature.log_total, expected, rtol=0, atol=1e-6)

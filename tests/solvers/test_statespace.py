@@ -57,7 +57,7 @@ def hard_designs():
 
 @PENALTIES
 @pytest.mark.parametrize("lam", [1e-20, 1e-6, 1.0, 1e12, 1e20])
-@pytest.mark.parametrize("design", hard_designs(), ids=lambda design: design[0])
+@pytest.mark.parametrize("design", list(hard_designs()), ids=lambda design: design[0])
 def test_hard_designs(design, lam, m):
     _, x, y, weights = design
     twin = twins.precise(x, y, lam, m, weights)

@@ -1,0 +1,29 @@
+"""Every example, and every Python block in the README and the docs, runs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/figures.py"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    exec(compile("\n".join(BLOCK.findall(text)), page.name, "exec"), {})
+    for target in re.findall(r"\]\(([^):#]+)[)#]", text):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
+def test_example(script, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(script.parent)
+    monkeypatch.setenv("FIGURES", str(tmp_path))
+    runpy.run_path(str(script), run_name="__main__")
+    assert list(tmp_path.glob("*.png"))
