@@ -1,6 +1,14 @@
 """Bayesian smoothing splines: the exact posterior of a curve, in linear time."""
 
+from bayesspline.basis.base import Basis
+from bayesspline.basis.penalties import Difference, reproducing_kernel
+from bayesspline.basis.powers import PiecewisePolynomial, Polynomial, TruncatedPower
+from bayesspline.basis.splines import BSpline, NaturalSpline, PeriodicSpline
 from bayesspline.fitting import fit
+from bayesspline.frequentist.comparison import Comparison, compare
+from bayesspline.frequentist.formula import Solution, solve
+from bayesspline.frequentist.theory import DesignDiagnostics, design_diagnostics, sampling_error
+from bayesspline.frequentist.validation import CrossValidation, cross_validate
 from bayesspline.posterior.bands import Band
 from bayesspline.posterior.curve import Curve
 from bayesspline.posterior.exact import Posterior
@@ -12,12 +20,30 @@ from bayesspline.posterior.summary import Summary
 __version__ = "0.1.0"
 
 __all__ = [
+    "BSpline",
     "Band",
+    "Basis",
+    "Comparison",
+    "CrossValidation",
     "Curve",
+    "DesignDiagnostics",
+    "Difference",
     "InverseGammaVariance",
     "Marginal",
+    "NaturalSpline",
     "Peak",
+    "PeriodicSpline",
+    "PiecewisePolynomial",
+    "Polynomial",
     "Posterior",
+    "Solution",
     "Summary",
+    "TruncatedPower",
+    "compare",
+    "cross_validate",
+    "design_diagnostics",
     "fit",
+    "reproducing_kernel",
+    "sampling_error",
+    "solve",
 ]

@@ -17,12 +17,17 @@ _INLINE: dict[str, Any] = {
 }
 
 
-def kernel[F: Callable[..., Any]](function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile a loop on first use, and cache it on disk where a folder can be written."""
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, **_OPTIONS | options)(function))
     except RuntimeError:
-        return cast(F, numba.njit(**_OPTIONS)(function))
+        return cast(F, numba.njit(**_OPTIONS | options)(function))
+
+
+def summing_kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a loop whose sums may be taken in any order, so that they can be vectorised."""
+    return kernel(function, fastmath={"contract", "reassoc"})
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:

@@ -1,10 +1,14 @@
 """`fit`: from the user's columns to a posterior."""
 
 import dataclasses
-import math
 from typing import Any
 
+import numpy as np
+
 from bayesspline import selection
+from bayesspline.arrays import Floats
+from bayesspline.basis.base import Basis, bind
+from bayesspline.basis.penalties import Difference
 from bayesspline.inputs import arguments
 from bayesspline.inputs.observations import Observations, Rows
 from bayesspline.posterior.distributions import is_distribution
@@ -12,7 +16,9 @@ from bayesspline.posterior.exact import Posterior
 from bayesspline.posterior.noise import InverseGammaVariance
 from bayesspline.posterior.priors import DefaultPrior, DfPrior, LamPrior
 from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
-from bayesspline.solvers.degrees import rho_at_df
+from bayesspline.solvers.base import Solver
+from bayesspline.solvers.spectral import Spectral
+from bayesspline.solvers.spectrum import UndeterminedError
 from bayesspline.solvers.statespace import StateSpace
 
 
@@ -23,7 +29,8 @@ def fit(
     *,
     data: Any = None,
     weights: Any = None,
-    penalty: int | None = None,
+    basis: Basis | None = None,
+    penalty: int | Difference | None = None,
     lam: Any = None,
     df: Any = None,
     sigma: float | InverseGammaVariance | None = None,
@@ -42,10 +49,14 @@ def fit(
         A pandas or polars data frame, or a dict of columns.
     weights
         Relative precisions, or the name of their column: row i has variance sigma^2 / weights[i].
+    basis
+        None for a knot at every distinct x, or a basis such as ``BSpline(n_basis=40)``.
     penalty
-        m, the derivative that is penalised: 1, 2 (the cubic spline, and the default) or 3.
+        m, the derivative that is penalised: 1, 2 (the cubic spline, and the default) or 3. A
+        basis allows any m up to its degree, or a `Difference`; below degree 3 its default is 1.
     lam
-        None for the default prior, which is free of units. A number from 0 to inf fixes lam.
+        None for the default prior, which is free of units. A number from 0 to inf fixes lam,
+        and with a basis 0 is least squares.
         "gcv", "loocv" and "reml" fix it at that criterion's global optimum.
         A frozen SciPy distribution or a PyMC ``.dist()`` is its prior.
     df
@@ -63,15 +74,72 @@ def fit(
     >>> post.mean([2.5, 3.5]).round()
     array([ 6., 12.])
     """
-    penalty = 2 if penalty is None else arguments.whole("penalty", penalty, 1, 3)
-    observations = Observations(Rows.read(x, y, weights, data))
-    if len(observations.x) < penalty:
-        raise ValueError(
-            f"penalty={penalty} needs at least {penalty} distinct x, but there are 2. Use "
-            "penalty=2."
+    return fit_observations(
+        Observations(Rows.read(x, y, weights, data)), basis, penalty, lam, df, sigma
+    )
+
+
+def fit_observations(
+    observations: Observations,
+    basis: Any,
+    penalty: Any,
+    lam: Any,
+    df: Any = None,
+    sigma: Any = None,
+) -> Posterior:
+    """`fit`, for rows that are already read."""
+    solver: Solver
+    if basis is None:
+        solver = StateSpace(
+            observations.x,
+            observations.y,
+            observations.weights,
+            state_order(penalty, len(observations.x)),
         )
-    solver = StateSpace(observations.x, observations.y, observations.weights, penalty)
-    return Posterior(smooth(Model(observations, solver, sigma), lam, df))
+    else:
+        least_squares = arguments.is_number(lam) and lam == 0
+        basis = bind(basis, observations.x, observations.rows.axis, penalty, least_squares)
+        try:
+            solver = Spectral(
+                observations.x, observations.y, observations.weights, basis._space, basis._penalty
+            )
+        except UndeterminedError as error:
+            raise ValueError(_why_undetermined(basis, observations.x, error.direction)) from None
+    return Posterior(smooth(Model(observations, solver, sigma), lam, df), basis)
+
+
+def state_order(penalty: Any, distinct: int) -> int:
+    """Check the argument `penalty` of a fit with a knot at every x."""
+    if isinstance(penalty, Difference):
+        raise ValueError("A Difference penalty needs a basis, such as basis=BSpline(n_basis=20).")
+    order = 2 if penalty is None else arguments.whole("penalty", penalty, 1, 3)
+    if distinct < order:
+        raise ValueError("penalty=3 needs at least 3 distinct x, but there are 2. Use penalty=2.")
+    return order
+
+
+def _why_undetermined(basis: Basis, x: Floats, direction: Floats) -> str:
+    """Name the interval in which the data leave the curve most free."""
+    table = basis._space.table
+    breaks = table.breaks
+    counts = np.histogram(np.unique(table.wrap(x)), breaks)[0]
+    probes = np.linspace(breaks[:-1], breaks[1:], 9)[1:-1].T
+    freedom = (
+        np.abs(table.evaluate(probes.ravel(), basis._space.expand(direction)[:, None]))
+        .reshape(probes.shape)
+        .max(axis=1)
+    )
+    worst = int(np.argmax(freedom * np.where(counts == 0, 1e6, 1.0)))
+    a, b = (
+        f"{end:.6g}" if isinstance(end, float) else end
+        for end in basis._axis.restore(breaks[worst : worst + 2])
+    )
+    holds = f"has only {counts[worst]} distinct x" if counts[worst] else "is empty"
+    remedy = "a positive lam, " * (basis._penalty is None and basis.degree > 0)
+    return (
+        f"The data do not determine the curve in {basis!r}: the interval [{a}, {b}) {holds}. "
+        f"Use {remedy}fewer functions or other knots."
+    )
 
 
 def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
@@ -84,12 +152,7 @@ def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
     if is_distribution(df):
         return IntegratedSmoothing(model, DfPrior(df, solver))
     if df is not None:
-        if not (arguments.is_number(df) and solver.null_size <= df <= solver.max_df):
-            raise ValueError(
-                f"df must be a distribution or, for these data, a number from {solver.null_size} "
-                f"to {solver.max_df}, not {df!r}."
-            )
-        return FixedSmoothing(model, rho_at_df(solver, float(df)), "fixed by df")
+        return FixedSmoothing(model, model.rho_at_df(df), "fixed by df")
     if lam is None:
         return IntegratedSmoothing(model, DefaultPrior(solver, model.observations.count))
     if isinstance(lam, str):
@@ -102,10 +165,4 @@ def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
         if chosen.dof < 1 <= model.noise.dof:
             model.noise = dataclasses.replace(model.noise, stated=True)
         return chosen
-    if not (arguments.is_number(lam) and lam >= 0):
-        raise ValueError(
-            f"lam must be a number from 0 to inf, a criterion, a distribution or None, not {lam!r}."
-        )
-    return FixedSmoothing(
-        model, math.log(lam) - model.log_unit if lam else -math.inf, "fixed", float(lam)
-    )
+    return FixedSmoothing(model, model.rho_at_lam(lam), "fixed", float(lam))

@@ -11,12 +11,14 @@ from bayesspline.posterior.loo import cases
 from bayesspline.posterior.quadrature import SCAN_STEP, Warp
 from bayesspline.posterior.smoothing import Model
 
-# Within a cell of the scan, a criterion is its interpolant on these nodes to about eight digits.
-_NODES = (1 + chebyshev.chebpts2(12)) / 2
-_FINE = np.linspace(0, 1, 1025)
-_TO_FINE = chebyshev.chebvander(2 * _FINE - 1, 11) @ np.linalg.inv(
-    chebyshev.chebvander(2 * _NODES - 1, 11)
+# On an interval, a criterion is replaced by its interpolant on these nodes.
+_NODES = (1 + chebyshev.chebpts2(8)) / 2
+_FINE = np.linspace(0, 1, 513)
+_TO_FINE = chebyshev.chebvander(2 * _FINE - 1, 7) @ np.linalg.inv(
+    chebyshev.chebvander(2 * _NODES - 1, 7)
 )
+# The width of the interval on which the best point is polished.
+_POLISH = 0.25
 _TAIL_NODES = 2
 # Scores this close are equal but for rounding.
 _TIE = 1e-11
@@ -45,6 +47,17 @@ CRITERIA: dict[str, Callable[[Model, Floats], Floats]] = {
 }
 
 
+def _lowest(starts: Floats, width: float, values: Floats) -> tuple[float, float]:
+    """The place and value of the least of some interpolants, each a row of values at `_NODES`."""
+    fine = values @ _TO_FINE.T
+    row, at = divmod(int(fine.argmin()), len(_FINE))
+    place = float(at)
+    if 0 < at < len(_FINE) - 1:
+        left, centre, right = fine[row, at - 1 : at + 2]
+        place += (left - right) / (2 * ((left - centre) + (right - centre)))
+    return starts[row] + width * _FINE[1] * place, fine[row, at]
+
+
 def choose(model: Model, criterion: str) -> float:
     """The rho that is best by a criterion. Where several are equal, the smoothest."""
     if model.unpenalised or model.solver.max_df == model.solver.null_size:
@@ -67,19 +80,10 @@ def choose(model: Model, criterion: str) -> float:
         inner = score((scan[cells, None] + SCAN_STEP * _NODES[1:-1]).ravel()).reshape(
             len(cells), -1
         )
-        fine = np.column_stack([scores[cells], inner, scores[cells + 1]]) @ _TO_FINE.T
-        cell, at = divmod(int(fine.argmin()), len(_FINE))
-        middle = min(max(at, 1), len(_FINE) - 2)
-        left, centre, right = fine[cell, middle - 1 : middle + 2]
-        vertex = (
-            (left - right) / (2 * (left - 2 * centre + right))
-            if left + right > 2 * centre
-            else at - middle
-        )
-        best, lowest = (
-            scan[cells[cell]] + SCAN_STEP * _FINE[1] * (middle + min(max(vertex, -2), 2)),
-            fine[cell, at],
-        )
+        values = np.column_stack([scores[cells], inner, scores[cells + 1]])
+        best, lowest = _lowest(scan[cells], SCAN_STEP, values)
+        start = np.array([best - _POLISH / 2])
+        best, lowest = _lowest(start, _POLISH, score(start + _POLISH * _NODES)[None])
     # The interpolant's ripple on the plateau of large lam is not an optimum.
     if scores[-1] <= lowest + _TIE or (best > scan[-2] and scores[-1] <= scores[-2]):
         return math.inf

@@ -177,3 +177,27 @@ def test_full_smoothing_is_least_squares(options):
     post, design = bsp.fit(X, Y, **options), np.vander(GRID, 2)
     assert_allclose(post.mean(GRID), design @ coef, atol=1e-9)
     assert_allclose(post.sd(GRID) ** 2, np.diag(design @ cov @ design.T) * 58 / 56, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x, y: (x + 1e-12, y),
+        lambda x, y: (x.astype("f4"), y.astype("f4")),
+        lambda x, y: (x, y.astype("f4")),
+    ],
+)
+def test_copies_that_differ_by_rounding_are_duplicates(copy):
+    x, y = copy(X[:10], Y[:10])
+    post, exact = bsp.fit(np.r_[X, x], np.r_[Y, y]), bsp.fit(np.r_[X, X[:10]], np.r_[Y, Y[:10]])
+    assert_allclose(described(post), described(exact), atol=1e-5)
+    assert_allclose(post.mean(), post.mean(np.r_[X, x]), atol=1e-12)
+
+
+def test_lam_zero_leaves_no_trace_of_a_cutoff():
+    post = bsp.fit(X, Y, lam=0, sigma=0.2)
+    assert post.log_evidence == post.loo().max() == -np.inf
+    assert post.difference(X[3], X[9]).sd() == pytest.approx(0.2 * 2**0.5)
+    with pytest.raises(ValueError, match="positive lam"):
+        post.draws([5.0])
+    assert len(bsp.fit(X, Y, lam=0).plot().lines) == 2

@@ -64,12 +64,14 @@ def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Make a misspelt keyword's error say which keywords there are."""
     known = [name for name in inspect.signature(function).parameters if name != "self"]
 
+    title = function.__qualname__.removesuffix(".__init__")
+
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         for name in kwargs:
             if name not in known:
                 raise TypeError(
-                    f"{function.__name__}() got an unexpected keyword argument {name!r}. "
+                    f"{title}() got an unexpected keyword argument {name!r}. "
                     + suggest(name, known)
                 )
         return function(*args, **kwargs)
@@ -84,4 +86,14 @@ def refuse_too_many(size: int, each: int, what: str) -> None:
             f"{size:,} draws of {what} would take {8e-9 * size * each:,.1f} GB, and the limit is "
             f"{8e-9 * MAX_VALUES:.0f} GB. Ask for size={MAX_VALUES // each} or fewer, or draw on a "
             f"grid of at most {MAX_VALUES // size:,} points with draws(grid, size={size})."
+        )
+
+
+def refuse_large_matrix(rows: int, columns: int, what: str) -> None:
+    """Refuse a dense matrix that would not fit in memory."""
+    if rows * columns > MAX_VALUES:
+        raise ValueError(
+            f"{what} would be {rows:,} by {columns:,} and take {8e-9 * rows * columns:,.1f} GB. "
+            f"The limit is {8e-9 * MAX_VALUES:.0f} GB, which allows {MAX_VALUES // columns:,} "
+            "rows."
         )

@@ -66,8 +66,10 @@ class Axis:
     def read(self, values: Any, name: str) -> tuple[Column, Floats]:
         """Read values that must lie on this axis, as a column and as numbers."""
         column = read_column(values, name, parse_as=self)
-        if not len(column.values):
-            return column, np.empty(0)
+        if column.kind == "numbers" != self.kind and np.isnan(column.values).all():
+            return Column(
+                np.full(len(column.values), "NaT", self.origin.dtype), self.zone
+            ), column.values
         if column.kind != self.kind:
             raise TypeError(
                 f"{name} holds {column.kind}, but the curve is over {self.kind}. Pass {self.kind}."
@@ -88,7 +90,12 @@ class Axis:
 
     def numbers(self, column: Column) -> Floats:
         """A column as numbers, with NaN where it is missing."""
-        return column.values if self.kind == "numbers" else (column.values - self.origin) / _DAY
+        if self.kind == "numbers":
+            return column.values
+        # Whole days and the rest apart: a difference in nanoseconds overflows after 292 years.
+        whole = f"{column.values.dtype.kind}8[D]"
+        days, first = column.values.astype(whole), self.origin.astype(whole)
+        return (days - first) / _DAY + ((column.values - days) - (self.origin - first)) / _DAY
 
     def span(self, days: Any) -> Any:
         """Lengths along this axis, as durations if it has dates or durations."""
@@ -208,6 +215,18 @@ def _holder(array: np.ndarray) -> Any:
     return array.dtype if array.dtype.kind in "mMO" else np.float64
 
 
+def _parse_date(text: str | None, name: str, zone: Any) -> Any:
+    """Read an ISO 8601 date. One with no zone of its own is in `zone`."""
+    import pandas as pd
+
+    stamp = pd.to_datetime(text, format="ISO8601", errors="coerce")
+    if text is not None and pd.isna(stamp):
+        raise ValueError(
+            f"{name} holds {text!r}. Write dates year first, as in '2020-03-10 14:00'."
+        )
+    return stamp if text is None or stamp.tz else stamp.tz_localize(zone)
+
+
 def _read_objects(array: np.ndarray, name: str, parse_as: Axis | None) -> tuple[np.ndarray, Any]:
     """Convert Python objects to a NumPy type. Also returns their time zone."""
     import pandas as pd
@@ -226,13 +245,15 @@ def _read_objects(array: np.ndarray, name: str, parse_as: Axis | None) -> tuple[
     if kind == "period":
         return pd.PeriodIndex(array).to_timestamp().to_numpy(), None
     if kind in ("datetime", "datetime64", "date") or parse == "dates":
+        if parse:
+            array = np.array([_parse_date(text, name, parse_as.zone) for text in array])  # type: ignore[union-attr]
         zones = [getattr(item, "tzinfo", None) for item in array[~missing]]
-        dates = pd.to_datetime(array, utc=all(zones), format="ISO8601" if parse else None)
-        if dates.tz is None and parse and parse_as and parse_as.zone:
-            dates = dates.tz_localize(parse_as.zone)
+        if any(zones) and not all(zones):
+            raise ValueError(f"{name} mixes dates with and without a time zone.")
+        dates = pd.to_datetime(array, utc=all(zones))
         if dates.tz is None:
             return dates.to_numpy(), None
-        return dates.tz_convert(None).to_numpy(), zones[0] or dates.tz
+        return dates.tz_convert(None).to_numpy(), zones[0]
     culprit = next((item for item in array[~missing] if isinstance(item, str)), array[~missing][0])
     what = "text" if isinstance(culprit, str) else type(culprit).__name__
     raise TypeError(

@@ -19,6 +19,8 @@ from bayesspline.inputs.columns import (
 from bayesspline.inputs.query import Query
 
 _EPS = float(np.finfo(float).eps)
+# A gap this much smaller than the gaps on both sides of it is a near-tie.
+_NEAR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,27 @@ def read_weights(values: Any) -> Floats:
     return weights
 
 
+def _join_copies(x: Floats, y: Floats, same_y: float) -> Floats:
+    """Sorted x, with near-ties made exact if all are copies of a row, and else x itself.
+
+    Like exact duplicates, such copies would prove that there is no noise.
+    """
+    gaps = x[1:] - x[:-1]
+    if len(gaps) < 2 or abs(y[(closest := gaps.argmin()) + 1] - y[closest]) > same_y:
+        return x
+    apart = np.flatnonzero(gaps)
+    around = np.pad(gaps[apart], 1, mode="reflect") if len(apart) > 1 else np.zeros(len(apart) + 2)
+    near = apart[gaps[apart] < _NEAR * np.minimum(around[:-2], around[2:])]
+    if (
+        not len(near)
+        or np.abs(np.diff(y)[np.append(near, np.flatnonzero(gaps == 0))]).max() > same_y
+    ):
+        return x
+    distinct, index = np.unique(x, return_inverse=True)
+    distinct[index[near]] = distinct[index[near + 1]] = x[near] + gaps[near] / 2
+    return distinct[index]
+
+
 class Observations:
     """The usable rows, sorted, standardised and merged where x is tied.
 
@@ -99,13 +122,21 @@ class Observations:
         x, y, weights = self._usable()
         self.n_rows = len(x)
         low, high = float(y.min()), float(y.max())
+        if high / 2 - low / 2 > 1e100 or 0 < high - low < 1e-100:
+            raise ValueError(
+                f"y runs from {low:g} to {high:g}. Rescale it to a range from 1e-100 to 1e100."
+            )
         self.offset, self.scale = low / 2 + high / 2, high / 2 - low / 2 or 1.0
         # The size of the rounding in standardised y.
         self.resolution = _EPS * max(abs(low), abs(high)) / self.scale
         y = y - self.offset
         y /= self.scale
-        if self._tied:
-            x, y, weights = self._merge(x, y, weights)
+        # Copies of a row that differ by this much in y differ by single-precision rounding.
+        self._same_y = max(min(self.resolution * 2**29, 1e-5), 4 * self.resolution)
+        joined = _join_copies(x, y, self._same_y)
+        self._moved = joined is not x
+        if self._tied or self._moved:
+            x, y, weights = self._merge(joined, y, weights)
         if len(x) < 2:
             raise ValueError(
                 "x has one distinct value among the usable rows. A curve needs at least two."
@@ -147,7 +178,7 @@ class Observations:
         self.knot, starts = np.cumsum(first) - 1, np.flatnonzero(first)
         total, deviation = np.add.reduceat(weights, starts), y - y[starts][self.knot]
         shift = np.add.reduceat(weights * deviation, starts) / total
-        self.replicated = bool(np.abs(deviation).max() > 4 * self.resolution)
+        self.replicated = bool(np.abs(deviation).max() > self._same_y)
         if self.replicated:
             self.scatter = float(weights @ (deviation - shift[self.knot]) ** 2)
         return x[starts], y[starts] + shift, total
@@ -157,14 +188,24 @@ class Observations:
         """The user's sigma when the standardised one is 1."""
         return self.scale * math.sqrt(self.weight_unit)
 
+    @property
+    def row_weights(self) -> Floats:
+        """The weights of the usable rows, in order of x and in units of `weight_unit`."""
+        weights = self.rows.weights
+        return (np.ones(self.n_rows) if weights is None else weights[self.used]) / self.weight_unit
+
     @cached_property
     def cases(self) -> tuple[Ints, Floats, Floats]:
         """For each case, in order of x: its place in `x`, its y less the mean there, its weight."""
         if self.knot is None or not self.replicated:
             return np.arange(len(self.x)), np.zeros(len(self.x)), self.weights
         y = (self.rows.y[self.used] - self.offset) / self.scale
-        weights = np.ones(self.count) if self.rows.weights is None else self.rows.weights[self.used]
-        return self.knot, y - self.y[self.knot], weights / self.weight_unit
+        return self.knot, y - self.y[self.knot], self.row_weights
+
+    def same_as(self, other: "Observations") -> bool:
+        """Whether two sets of rows agree in x and y, in any order."""
+        ours, theirs = (np.sort(data.rows.y[data.used]) for data in (self, other))
+        return np.array_equal(self.x, other.x) and np.array_equal(ours, theirs)
 
     def by_row(self, values: Floats) -> Floats:
         """Take a value per case to a value per input row, with NaN for the rows left out."""
@@ -175,7 +216,7 @@ class Observations:
     @cached_property
     def query(self) -> Query:
         """The input rows, as points at which to evaluate a curve."""
-        if self.n_rows < len(self.rows.x):
+        if self.n_rows < len(self.rows.x) or self._moved:
             return Query.of(self.rows.column, self.rows.x)
         index = self.knot
         if not isinstance(self.used, slice):

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from scipy.interpolate import PPoly
 
+_FARTHEST = 1e20
+
 type Seed = int | np.random.Generator | None
 
 
@@ -73,22 +75,28 @@ class Curve(ABC):
         """Return draws in the form that ArviZ reads."""
 
     def _query(self, x: Any) -> Query:
-        return self._rows if x is None else Query.of(*self._axis.read(x, "x"))
+        query = self._rows if x is None else Query.of(*self._axis.read(x, "x"))
+        self._check_reach(query.points[[0, -1]] if len(query.points) else query.points)
+        return query
+
+    def _check_reach(self, points: Floats) -> None:
+        reach = np.abs(points - self._knots[0]).max(initial=0) / (self._knots[-1] - self._knots[0])
+        if reach > _FARTHEST:
+            raise ValueError(
+                f"x lies {reach:.0e} ranges from the data, and the limit is {_FARTHEST:.0e}."
+            )
 
     def _random_deriv(self, deriv: Any) -> int:
         """Check a derivative whose uncertainty is asked for."""
         order = arguments.whole("deriv", deriv, 0)
         if order > self._law.smoothness:
-            remedy = (
-                f"Fit with penalty={order + 1}"
-                if order < 3
-                else "That needs a basis of high enough degree"
-            )
-            raise ValueError(
-                f"With penalty={self._law.smoothness + 1:g}, derivative {order} has a mean but no "
-                f"finite variance. {remedy}."
-            )
+            raise ValueError(self._why_rough(order))
         return order
+
+    def _why_rough(self, order: int) -> str:
+        return (
+            f"A basis of degree {self._law.smoothness} has no derivative {order}. Raise `degree`."
+        )
 
     def _at(self, x: Any, method: str, deriv: int) -> Any:
         query = self._query(x)
@@ -302,6 +310,9 @@ class Curve(ABC):
         polynomial.x = polynomial.x + self._axis.epoch_offset
         return polynomial
 
+    def _plotted_band(self, x: Any, **options: Any) -> Band:
+        return self.band(x, **options)
+
     @arguments.checks_keywords
     def plot(
         self,
@@ -325,7 +336,7 @@ class Curve(ABC):
         x
             The points at which to draw the curve. The default covers the data.
         prob, kind, simultaneous, deriv
-            As for `band`. A weighted fit's predictive band is for a weight of 1.
+            As for `band`. A weighted fit's predictive band is for a row of the mean weight.
         data
             Whether to show the data. Beyond 20,000 rows they are shaded by density.
         color, label
@@ -339,9 +350,6 @@ class Curve(ABC):
 
         if x is None:
             x = self._axis.restore(self._grid(*self._range(None, None)))
-        weights = 1.0 if kind == "predictive" else None
-        band = self.band(
-            x, prob=prob, kind=kind, simultaneous=simultaneous, deriv=deriv, weights=weights
-        )
+        band = self._plotted_band(x, prob=prob, kind=kind, simultaneous=simultaneous, deriv=deriv)
         scatter = self._scatter() if data and not deriv else None
         return plots.curve(ax, band, scatter, self._axis, self._labels, deriv, color, label)

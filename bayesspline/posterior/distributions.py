@@ -30,15 +30,18 @@ class Distribution:
         self._source = source
         self._from_pymc = hasattr(source, "owner")
         wanted = (
-            f"A prior on {name} must be a continuous distribution of one number with constant "
+            f"A prior on {name} must be a proper, continuous distribution of one number with "
+            "constant "
             "parameters, such as scipy.stats.lognorm(1) or pymc.LogNormal.dist(0, 1)"
         )
-        if not (self._is_plain_variable() if self._from_pymc else hasattr(source, "logpdf")):
-            raise TypeError(f"{wanted}, not {source!r}.")
         try:
+            if not (self._is_plain_variable() if self._from_pymc else hasattr(source, "support")):
+                raise TypeError
             centre = self._median()
-        except TypeError as error:
-            raise TypeError(f"{wanted}. This one lacks parameters.") from error
+            if not np.ndim(centre) and self.log_density(np.array([centre])) == np.inf:
+                raise TypeError
+        except (TypeError, AttributeError, NotImplementedError) as error:
+            raise TypeError(f"{wanted}, not {source!r}.") from error
         if np.ndim(centre) or np.isnan(centre):
             raise ValueError(f"{wanted}. This one's median is {centre}.")
         self.centre = float(centre)
@@ -47,13 +50,15 @@ class Distribution:
         return {key: value for key, value in self.__dict__.items() if key != "_log_density"}
 
     def _is_plain_variable(self) -> bool:
+        import pymc as pm
+        from pymc.distributions.censored import CensoredRV
         from pymc.pytensorf import rvs_in_graph
 
         variable = self._source
         if variable.owner is None or variable.ndim or not variable.dtype.startswith("float"):
             return False
-        return bool(rvs_in_graph(variable)) and not any(
-            parent.name for parent in rvs_in_graph(variable.owner.inputs) if parent is not variable
+        return not isinstance(variable.owner.op, CensoredRV) and not rvs_in_graph(
+            pm.logp(variable, 1.0)
         )
 
     def _median(self) -> Any:

@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesspline.arrays import Floats
+from bayesspline.basis.base import Basis
+from bayesspline.basis.splines import NaturalSpline
 from bayesspline.inputs import arguments
 from bayesspline.inputs.query import Query
 from bayesspline.posterior import export, loo, report
+from bayesspline.posterior.bands import Band
 from bayesspline.posterior.curve import Curve, Seed
-from bayesspline.posterior.law import Mixture
+from bayesspline.posterior.law import Law, Mixture
 from bayesspline.posterior.marginals import Marginal
 from bayesspline.posterior.priors import log_mass
-from bayesspline.posterior.smoothing import IntegratedSmoothing, Smoothing
+from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Smoothing
 from bayesspline.posterior.summary import Summary
+from bayesspline.solvers.spectral import Spectral
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,7 +29,9 @@ if TYPE_CHECKING:
 class Posterior(Curve):
     """The exact posterior of a smoothing spline: of the curve, sigma and lam. `fit` makes it."""
 
-    def __init__(self, smoothing: Smoothing) -> None:
+    def __init__(self, smoothing: Smoothing, basis: Basis | None) -> None:
+        self._basis = basis
+        self._penalty = smoothing.model.solver.null_size if basis is None else basis._penalty
         self._smoothing, self._data = smoothing, smoothing.model.observations
         self._law = Mixture(smoothing.model.solver, smoothing, self._data.offset, self._data.scale)
         rows = self._data.rows
@@ -60,6 +66,117 @@ class Posterior(Curve):
             weights = own if at_rows else used[:1]
         with np.errstate(divide="ignore"):
             return self._data.weight_unit / (np.ones(1) if weights is None else weights)
+
+    def _plotted_band(self, x: Any, **options: Any) -> Band:
+        if not self._smoothing.determines_sigma:
+            mean = self.mean(x, options["deriv"])
+            return Band(
+                x, mean, mean * np.nan, mean * np.nan, options["prob"], options["kind"], False
+            )
+        if options["kind"] == "predictive":
+            options["weights"] = self._data.weight_unit * self._data.count / self._data.n_rows
+        return self.band(x, **options)
+
+    def _why_rough(self, order: int) -> str:
+        if self._basis is not None:
+            return super()._why_rough(order)
+        remedy = (
+            f"penalty={order + 1}"
+            if order < 3
+            else f"basis=BSpline(degree={order + 2}) and penalty={order + 1}"
+        )
+        fault = f"derivative {order} has a mean but no finite variance"
+        return f"With penalty={self._penalty}, {fault}. Fit with {remedy}."
+
+    def _law_of(self, kind: str) -> Law:
+        if kind != "confidence" or not isinstance(self._smoothing, FixedSmoothing):
+            return super()._law_of(kind)
+        solver = self._smoothing.model.solver
+        return Mixture(
+            solver, self._smoothing, self._data.offset, self._data.scale, solver.estimator()
+        )
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The basis, with its knots. With a knot at every x, it is the natural spline on them."""
+        if self._basis is not None:
+            return self._basis
+        penalty = self._smoothing.model.solver.null_size
+        return NaturalSpline(degree=2 * penalty - 1, n_basis=len(self._knots))._bind(
+            self._knots, self._axis, penalty
+        )
+
+    @property
+    def coef(self) -> Floats:
+        """The posterior mean of the coefficients: ``basis.design(x) @ coef`` is ``mean(x)``."""
+        basis, smoothing, solver = self.basis, self._smoothing, self._smoothing.model.solver
+        if not isinstance(solver, Spectral):
+            assert isinstance(basis, NaturalSpline)
+            return basis._represent(self._law.polynomial())
+        spectrum = solver.spectrum
+        stable = spectrum.modes @ (spectrum.moments(smoothing.rho)[0] @ smoothing.weights)
+        return basis._coefficients(
+            self._data.scale * stable + self._data.offset * solver.space.constant
+        )
+
+    def equivalent_kernel(self, x: Any, deriv: int = 0) -> Floats:
+        """Return the weight that each row's y has in the posterior mean at x.
+
+        Where lam has a prior, the weights are averaged over its posterior.
+
+        Parameters
+        ----------
+        x
+            The points. One number gives one vector.
+        deriv
+            The order of the derivative.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (len(x), rows), with zeros for the rows left out.
+        """
+        data, smoothing, query, deriv = (
+            self._data,
+            self._smoothing,
+            self._query(x),
+            self._random_deriv(deriv),
+        )
+        arguments.refuse_large_matrix(len(query), len(data.rows.x), "The matrix of weights")
+        kernel = np.zeros((len(query.points), len(data.x)))
+        for rho, weight in zip(smoothing.rho, smoothing.weights, strict=True):
+            kernel += weight * smoothing.model.solver.covariance(query.points, rho, deriv)
+        out = np.zeros((len(query.points), len(data.rows.x)))
+        out[:, data.used] = (
+            kernel if data.knot is None else kernel[:, data.knot]
+        ) * data.row_weights
+        return query.spread(out)[0] if x is not None and np.ndim(x) == 0 else query.spread(out)
+
+    def smoother_matrix(self) -> Floats:
+        """Return S, with ``S @ y`` the posterior mean at the rows. Its trace is df's mean."""
+        return self.equivalent_kernel(None)
+
+    def df_at(self, lam: float) -> float:
+        """Return the degrees of freedom that a value of lam gives on these data.
+
+        Parameters
+        ----------
+        lam
+            A number from 0 to inf.
+        """
+        model = self._smoothing.model
+        return float(model.solver.degrees(np.array([model.rho_at_lam(lam)])).df[0])
+
+    def lam_at(self, df: float) -> float:
+        """Return the lam that gives a number of degrees of freedom on these data.
+
+        Parameters
+        ----------
+        df
+            The trace of S.
+        """
+        model = self._smoothing.model
+        return math.exp(model.rho_at_df(df) + model.log_unit)
 
     @property
     def lam(self) -> Marginal:
@@ -102,8 +219,8 @@ class Posterior(Curve):
         blocks = smoothing.model.solver.residuals(smoothing.rho)
         variance = np.concatenate([block.variance @ smoothing.weights for block in blocks])
         out = np.full(len(data.rows.x), np.nan)
-        out[data.used] = (variance if data.knot is None else variance[data.knot]) / data.weight_unit
-        return out if data.rows.weights is None else out * data.rows.weights
+        out[data.used] = (variance if data.knot is None else variance[data.knot]) * data.row_weights
+        return out
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Summarise the fit.
@@ -117,7 +234,7 @@ class Posterior(Curve):
         -------
         Summary
         """
-        return report.summarise(self._smoothing, prob)
+        return report.summarise(self._smoothing, self._basis, prob)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -10,7 +10,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.posterior import student
 from bayesspline.posterior.marginals import Marginal, StudentMixture
 from bayesspline.progress import slices
-from bayesspline.solvers.base import BLOCK, Process
+from bayesspline.solvers.base import BLOCK, Pointwise, Process
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -86,6 +86,8 @@ class Mixture:
     components: Components
     offset: float
     scale: float
+    # What gives the variances and draws, if not `process`.
+    errors: Pointwise | None = None
 
     @property
     def smoothness(self) -> float:
@@ -100,16 +102,14 @@ class Mixture:
     def _blocks(self, points: Floats, deriv: int) -> Iterator[tuple[slice, Floats, Floats]]:
         """Stream the components' means and squared scales."""
         variances = self.components.spread[0]
-        for where, mean, variance in self.process.moments(points, self.components.rho, deriv):
+        for where, mean, variance in (self.errors or self.process).moments(
+            points, self.components.rho, deriv
+        ):
             yield where, mean, variance * variances if variances.any() else np.zeros_like(variance)
 
     def mean(self, points: Floats, deriv: int) -> Floats:
-        if deriv > self.smoothness:
-            return np.asarray(self.polynomial()(points, deriv))
-        out, weights = np.empty(len(points)), self.components.weights
-        for where, mean, _ in self.process.moments(points, self.components.rho, deriv):
-            out[where] = mean @ weights if len(weights) > 1 else mean[:, 0]
-        return self._restore(out, deriv)
+        nodes = self.components
+        return self._restore(self.process.mean(points, nodes.rho, nodes.weights, deriv), deriv)
 
     def sd(self, points: Floats, deriv: int) -> Floats:
         out, dof = np.empty(len(points)), self.components.spread[1]
@@ -156,7 +156,7 @@ class Mixture:
     ) -> Iterator[Batch]:
         """Stream counts[k] draws from component k."""
         variances, dof = self.components.spread
-        for node, mean, deviation in self.process.sample(
+        for node, mean, deviation in (self.errors or self.process).sample(
             points, self.components.rho, counts, deriv, rng
         ):
             sigma = np.sqrt(variances[node]) * student.draw_scales(dof, len(node), rng)

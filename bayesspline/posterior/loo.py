@@ -4,18 +4,26 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesspline.arrays import Floats
 from bayesspline.posterior import student
 from bayesspline.posterior.quadrature import Quadrature
-from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
+from bayesspline.posterior.smoothing import (
+    LEAST_DOF,
+    FixedSmoothing,
+    IntegratedSmoothing,
+    Model,
+    Smoothing,
+)
 from bayesspline.progress import slices, track
 from bayesspline.solvers.base import BLOCK
 
 # A case whose absence moves this much weight onto the rule's weightless nodes gets its own rule.
 _STRAY_WEIGHT = 1e-5
 _STEP = 1e-4
+# With 1 - leverage below this, the other cases say nothing of the curve at a case.
+_ALONE = 1e-60
 
 
 class Cases(NamedTuple):
@@ -45,10 +53,10 @@ def cases(model: Model, rho: Floats) -> Iterator[Cases]:
 
 def _log_density(block: Cases, variance: Floats, dof: float | Floats) -> Floats:
     """Each case's log density, given the estimate of sigma^2 from the others."""
-    precision = block.weight * block.slack / np.maximum(variance, 1e-200)
+    slack = np.maximum(block.slack, 1e-150)
+    precision = block.weight * slack / np.maximum(variance, 1e-130)
     return (
-        student.log_density((block.residual / block.slack) ** 2 * precision, dof)
-        + np.log(precision) / 2
+        student.log_density((block.residual / slack) ** 2 * precision, dof) + np.log(precision) / 2
     )
 
 
@@ -57,7 +65,10 @@ def _conjugate(model: Model, block: Cases, squares: Floats) -> Floats:
     noise = model.noise
     if noise.known:
         return _log_density(block, noise.variance(squares), noise.dof)
-    rest = np.maximum(squares - block.weight * block.residual**2 / block.slack, 1e-15 * squares)
+    rest = np.maximum(
+        squares - block.weight * block.residual**2 / np.maximum(block.slack, 1e-300),
+        1e-15 * squares,
+    )
     return _log_density(block, (rest + 2 * noise.rate) / (noise.dof - 1), noise.dof - 1)
 
 
@@ -71,12 +82,13 @@ def _least_squares(smoothing: FixedSmoothing) -> Floats:
     for where, weight, residuals, slacks in cases(
         model, smoothing.rho + np.array([0, -_STEP, _STEP])
     ):
-        residual, slack = residuals[:, :1], slacks[:, :1]
+        residual, slack = residuals[:, :1], np.maximum(slacks[:, :1], 1e-100)
         smoothed, cross = (np.diff(values[:, 1:]) / (2 * _STEP) for values in (residuals, slacks))
         left_out = residual / slack
         rss = variance * dof + weight * left_out * (2 * smoothed - left_out * (slack + cross))
-        rest = np.maximum(dof - 1 + cross / slack, 1e-300)
+        rest = np.maximum(dof - 1 + cross / slack, LEAST_DOF)
         out[where] = _log_density(Cases(where, weight, residual, slack), rss / rest, rest)[:, 0]
+        out[where][slack[:, 0] < _ALONE] = -np.inf
     return out
 
 
@@ -102,7 +114,7 @@ def log_densities(smoothing: Smoothing) -> Floats:
     Over lam, it is the harmonic mean under the full posterior of the densities given lam.
     """
     model, (variances, dof) = smoothing.model, smoothing.spread
-    if model.noise.dof <= 1 or model.noise.contrasts < 1:
+    if dof < 1 + LEAST_DOF or model.noise.contrasts < 1:
         raise ValueError(
             "There are too few rows to leave one out: the rest would not determine the curve and "
             "sigma."
@@ -117,6 +129,7 @@ def log_densities(smoothing: Smoothing) -> Floats:
     for block in cases(model, smoothing.rho):
         terms = np.log(smoothing.weights) - _conjugate(model, block, squares)
         out[block.where] = -logsumexp(terms, axis=1)
+        out[block.where][block.slack[:, -1] < _ALONE] = -np.inf
         if isinstance(smoothing, IntegratedSmoothing):
             share = np.exp(terms[:, fringe] + out[block.where, None]).sum(axis=1)
             stray.extend(
@@ -127,3 +140,26 @@ def log_densities(smoothing: Smoothing) -> Floats:
         for case in track(stray, "Outliers"):
             out[case] = _own_rule(smoothing, case)
     return out
+
+
+def mean_squared_error(smoothing: Smoothing) -> float:
+    """The weighted mean square of the errors in predicting each case from the others.
+
+    Where lam has a prior, each prediction averages over lam's posterior without that case.
+    """
+    model, total = smoothing.model, np.zeros(())
+    for block in cases(model, smoothing.rho):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            errors = block.residual / block.slack
+        if (
+            isinstance(smoothing, IntegratedSmoothing)
+            and not model.noiseless
+            and model.noise.dof > 1
+        ):
+            terms = np.log(smoothing.weights) - _conjugate(
+                model, block, smoothing.quadrature.nodes.extra
+            )
+            total += block.weight[:, 0] @ np.sum(errors * softmax(terms, axis=1), axis=1) ** 2
+        else:
+            total += block.weight[:, 0] @ (errors @ smoothing.weights) ** 2
+    return float(np.nan_to_num(total, nan=np.inf, posinf=np.inf)) / model.observations.count

@@ -66,9 +66,11 @@ class Marginal(ABC):
         return self._axis.restore(lower), self._axis.restore(upper)
 
     def __repr__(self) -> str:
+        import pandas as pd
+
         lower, median, upper = (
             f"{value:.4g}" if isinstance(value, float) else str(value)
-            for value in self.quantile([0.025, 0.5, 0.975])
+            for value in pd.Index(self.quantile([0.025, 0.5, 0.975]))
         )
         return f"<Marginal: median {median}, 95% interval {lower} to {upper}>"
 

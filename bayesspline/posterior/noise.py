@@ -60,6 +60,11 @@ class Noise:
         if isinstance(sigma, InverseGammaVariance):
             return cls(contrasts, None, sigma.a, sigma.b / unit**2, True)
         if is_number(sigma) and 0 < sigma < math.inf:
+            if not 1e-50 < sigma / unit < 1e50:
+                raise ValueError(
+                    f"sigma={sigma:g} is out of all proportion to y, which varies by about "
+                    f"{unit:g}."
+                )
             return cls(contrasts, float(sigma) / unit, stated=True)
         raise ValueError(
             f"sigma must be None, a positive number or an InverseGammaVariance, not {sigma!r}. "

@@ -2,89 +2,14 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayesspline.arrays import Floats
 from bayesspline.inputs.columns import Axis
+from bayesspline.plotting import label_axes, legend, new_axes, places, scatter
 from bayesspline.posterior.bands import Band
-
-_MOST_MARKERS = 20_000
-_CELLS = (300, 180)
-_GREYS = LinearSegmentedColormap.from_list("density", ["0.88", "0.4"])
-
-
-def new_axes(ax: Axes | None) -> Axes:
-    """The given axes, or those of a new figure."""
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6.4, 4.0), layout="constrained")
-        ax.spines[["top", "right"]].set_visible(False)
-    elif not isinstance(ax, Axes):
-        raise TypeError(
-            f"ax must be matplotlib Axes, not {type(ax).__name__}. To choose the points, pass x=."
-        )
-    return ax
-
-
-def places(axis: Axis, numbers: Floats) -> Any:
-    """Numbers on an axis, as matplotlib should get them. Durations stay in days."""
-    return axis.restore(numbers) if axis.kind == "dates" else numbers
-
-
-def label_axes(ax: Axes, axis: Axis, x_label: str, y_label: str) -> None:
-    """Label the axes with plain text, and give dates short ticks."""
-    ax.set_xlabel(x_label + " (days)" * (axis.kind == "durations"), parse_math=False, usetex=False)
-    ax.set_ylabel(y_label, parse_math=False, usetex=False)
-    if axis.kind == "dates":
-        ax.xaxis.set_major_formatter(
-            dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), tz=axis.zone)
-        )
-
-
-def legend(ax: Axes) -> None:
-    """Add a legend of plain text."""
-    for text in ax.legend(frameon=False, fontsize="small", loc="best").get_texts():
-        text.set(parse_math=False, usetex=False)
-
-
-def scatter(ax: Axes, axis: Axis, x: Floats, y: Floats) -> None:
-    """Draw points, or their density where they are too many to tell apart."""
-    if len(x) <= _MOST_MARKERS:
-        size, alpha = np.clip(40 / len(x) ** 0.45, 1.5, 4.5), np.clip(8 / len(x) ** 0.45, 0.25, 0.7)
-        ax.plot(
-            places(axis, x),
-            y,
-            "o",
-            ms=size,
-            alpha=alpha,
-            color="0.3",
-            mew=0,
-            zorder=1.5,
-            rasterized=len(x) > 2000,
-        )
-        return
-    cell, edges = np.zeros(len(x), dtype=np.intp), []
-    for values, count in zip((x, y), _CELLS, strict=True):
-        low, width = values.min(), np.ptp(values) or 1.0
-        cell = cell * count + np.minimum(
-            ((values - low) * (count / width)).astype(np.intp), count - 1
-        )
-        edges.append(np.linspace(low, low + width, count + 1))
-    counts = np.ma.masked_equal(np.bincount(cell, minlength=np.prod(_CELLS)).reshape(_CELLS).T, 0)
-    mesh = ax.pcolormesh(
-        places(axis, edges[0]),
-        edges[1],
-        counts,
-        cmap=_GREYS,
-        norm=PowerNorm(0.6),
-        rasterized=True,
-        zorder=0,
-    )
-    mesh.sticky_edges.y.clear()
 
 
 def curve(
@@ -116,7 +41,7 @@ def curve(
         color=line.get_color(),
         alpha=0.25,
         lw=0,
-        label=None if label else band.label,
+        label=None if label or not np.isfinite(band.upper).mean() > 0.5 else band.label,
     )
     prefix = (
         ["", "slope of ", "second derivative of "][deriv]
@@ -154,7 +79,9 @@ def smoothing(ax: Axes | None, lam: Floats, posterior: Floats, prior: Floats, df
     )
     ax.xaxis.set_minor_formatter(NullFormatter())
     if lam[-1] < 1000 * lam[0]:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5)) if lam[-1] > 10 * lam[0] else MaxNLocator(5)
+        )
         ax.xaxis.set_major_formatter("{x:g}")
     ticks: list[str] = []
     at: list[float] = []

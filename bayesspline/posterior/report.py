@@ -4,10 +4,14 @@ import math
 
 import numpy as np
 
-from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Smoothing
+from bayesspline.basis.base import Basis
+from bayesspline.posterior.adequacy import too_small
+from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
 from bayesspline.posterior.summary import Summary
+from bayesspline.solvers.spectral import Spectral
 
 _NAMES = {1: "linear", 2: "cubic", 3: "quintic"}
+_NOISELESS = "y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."
 _LEAST_MODE_MASS = 1e-6
 
 
@@ -16,26 +20,61 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def summarise(smoothing: Smoothing, prob: float) -> Summary:
+def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary:
     """The summary of a fit."""
     model, data = smoothing.model, smoothing.model.observations
     title = f"Bayesian smoothing spline of {data.rows.y_label} on {data.rows.x_label}"
     facts = {
         "data": f"{counted(data.n_rows, 'row')} at {len(data.x):,} distinct x"
         + ", weighted" * (data.rows.weights is not None),
-        "curve": f"{_NAMES[model.solver.null_size]} spline with a knot at every x",
+        "curve": _describe(basis, model.solver.null_size),
         "lam": smoothing.description,
     }
     marginals, notes = {"lam": smoothing.lam, "df": smoothing.df}, _data_notes(smoothing)
-    if isinstance(smoothing, FixedSmoothing) and not smoothing.determines_sigma:
+    if not smoothing.determines_sigma:
         notes.append(
-            "The fit passes through every point, so sigma is not determined. Bands need sigma=."
+            "The fit passes, or nearly passes, through every point, so sigma is not determined. "
+            "Bands need sigma=."
         )
     else:
         marginals["sigma"] = smoothing.sigma
     if isinstance(smoothing, IntegratedSmoothing):
         notes += _lam_notes(smoothing)
+    elif isinstance(smoothing, FixedSmoothing) and smoothing.description.startswith("chosen"):
+        notes += _choice_notes(smoothing)
+    solver = model.solver
+    if basis is not None and _too_small(model):
+        notes.append(
+            "The basis is too small for the data: freer curves fit them clearly better, so the "
+            "mean is biased and the bands do not allow for it. Use more functions, or no basis."
+        )
+    elif (
+        basis is not None
+        and not smoothing.description.startswith("fixed")
+        and solver.max_df < len(data.x)
+        and smoothing.typical_df() > 0.1 * solver.null_size + 0.9 * solver.max_df + 1e-9
+    ):
+        notes.append(
+            "The basis may be too small: the fit uses nearly all of its degrees of freedom."
+        )
     return Summary.of(title, facts, marginals, prob, notes)
+
+
+def _describe(basis: Basis | None, null_size: int) -> str:
+    if basis is None:
+        return f"{_NAMES[null_size]} spline with a knot at every x"
+    return f"{basis!r}, " + (
+        "no penalty" if basis._penalty is None else f"penalty={basis._penalty}"
+    )
+
+
+def _too_small(model: Model) -> bool:
+    data, solver = model.observations, model.solver
+    assert isinstance(solver, Spectral)
+    residuals = data.y - solver.mean(data.x, np.array([-np.inf]), np.ones(1), 0)
+    return not model.unpenalised and too_small(
+        solver.table, solver.max_df, data.x, residuals, data.weights, data.scatter, data.count
+    )
 
 
 def _data_notes(smoothing: Smoothing) -> list[str]:
@@ -59,11 +98,12 @@ def _data_notes(smoothing: Smoothing) -> list[str]:
 def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
     model = smoothing.model
     if model.noiseless:
-        return [
-            "y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."
-        ]
+        return [_NOISELESS]
     if model.solver.max_df == model.solver.null_size or model.noise.dof == 1:
-        return ["With so few points lam is not identified: its posterior is its prior."]
+        return [
+            "These data say nothing of roughness, so lam is not identified: its posterior is its "
+            "prior."
+        ]
     modes = smoothing.quadrature.modes(_LEAST_MODE_MASS)
     if len(modes) < 2:
         return []
@@ -75,4 +115,16 @@ def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
     return [
         f"The posterior of lam has {len(modes)} modes: {listed}. The curve and its bands average "
         "over them."
+    ]
+
+
+def _choice_notes(smoothing: FixedSmoothing) -> list[str]:
+    if smoothing.model.noiseless:
+        return [_NOISELESS]
+    if smoothing.typical_df() < 0.9 * smoothing.model.observations.count:
+        return []
+    return [
+        "The criterion is best at or near the interpolant, so it takes y to have almost no "
+        "noise. With noisy data that is a known failure of such criteria. The default prior on "
+        "lam avoids it."
     ]

@@ -3,19 +3,22 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesspline.arrays import Floats
+from bayesspline.inputs.arguments import is_number
 from bayesspline.inputs.observations import Observations
 from bayesspline.posterior.marginals import Fixed, Marginal, NoiseMixture
 from bayesspline.posterior.noise import Noise
 from bayesspline.posterior.priors import Prior, log_mass
 from bayesspline.posterior.quadrature import DEPTH, Quadrature
 from bayesspline.solvers.base import Degrees, Solver
+from bayesspline.solvers.degrees import rho_at_df
 
-# Below this many degrees of freedom a 95% interval is wider than any float.
-_LEAST_DOF = 0.02
+# Below this many degrees of freedom, a 95% interval spans hundreds of standard errors.
+LEAST_DOF = 0.5
 _LEAST_LEVELS, _DRAW_WORK = 64, 10_000_000
 
 
@@ -29,6 +32,25 @@ class Model:
         )
         # The user's lam is exp(rho + log_unit).
         self.log_unit = solver.log_unit + math.log(observations.weight_unit)
+
+    def rho_at_lam(self, lam: Any) -> float:
+        """Check the user's value of lam, and convert it."""
+        if not (is_number(lam) and lam >= 0):
+            raise ValueError(
+                "lam must be a number from 0 to inf, a criterion, a distribution or None, not "
+                f"{lam!r}."
+            )
+        return math.log(lam) - self.log_unit if lam else -math.inf
+
+    def rho_at_df(self, df: Any) -> float:
+        """Check the user's value of df, and convert it."""
+        least, most = self.solver.null_size, self.solver.max_df
+        if not (is_number(df) and least - 1e-9 <= df <= most + 1e-9):
+            raise ValueError(
+                f"df must be a distribution or, for these data, a number from {least} to {most}, "
+                f"not {df!r}."
+            )
+        return rho_at_df(self.solver, float(df))
 
     @cached_property
     def unpenalised(self) -> bool:
@@ -105,6 +127,11 @@ class Smoothing(ABC):
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Draws of rho in increasing order, and the estimate of sigma^2 at each."""
 
+    @property
+    def determines_sigma(self) -> bool:
+        """Whether the fit leaves enough of a residual to estimate sigma."""
+        return True
+
     def typical_df(self) -> float:
         """df at the node of most weight."""
         return float(self.model.solver.degrees(self.rho[[self.weights.argmax()]]).df[0])
@@ -132,6 +159,13 @@ class FixedSmoothing(Smoothing):
         self.rho, self.weights = np.array([rho]), np.ones(1)
         self._lam = math.exp(rho + model.log_unit) if lam is None else lam
 
+    @property
+    def unbounded(self) -> bool:
+        """Whether lam = 0 gives a penalised part of the curve an infinite prior variance."""
+        return bool(
+            self.rho[0] == -np.inf and self.model.solver.max_df > self.model.solver.null_size
+        )
+
     @cached_property
     def _degrees(self) -> Degrees:
         return self.model.solver.degrees(self.rho)
@@ -146,14 +180,13 @@ class FixedSmoothing(Smoothing):
 
     @property
     def determines_sigma(self) -> bool:
-        """Whether the fit leaves enough of a residual to estimate sigma."""
-        return self.dof >= _LEAST_DOF
+        return self.dof >= LEAST_DOF
 
     @cached_property
     def spread(self) -> tuple[Floats, float]:
         model, dof = self.model, self.dof
         if not self.determines_sigma:
-            raise sigma_undetermined("the fit passes through every point")
+            raise sigma_undetermined("the fit passes, or nearly passes, through every point")
         if model.noise.known:
             return model.noise.variance(np.zeros(1)), dof
         if model.noise.stated:
@@ -175,7 +208,7 @@ class FixedSmoothing(Smoothing):
         return Fixed(self._degrees.df[0])
 
     def log_total(self) -> float:
-        return float(self.model.log_likelihood(self.rho)[0][0])
+        return -math.inf if self.unbounded else float(self.model.log_likelihood(self.rho)[0][0])
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         return np.repeat(self.rho, size), np.repeat(self.spread[0], size)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # The number of values in a block that is streamed: small enough to stay in cache.
 BLOCK = 2**16
+# lam is held above exp(-276) = 1e-120, where the fit is that of lam = 0 to rounding.
+LOWEST_RHO = -276.0
 
 
 class Moments(NamedTuple):
@@ -45,8 +47,8 @@ class Degrees(NamedTuple):
     rss: Floats
 
 
-class Process(Protocol):
-    """A family of Gaussian curves, one for each value of rho."""
+class Pointwise(Protocol):
+    """A family of Gaussian curves, one for each value of rho, as far as bands need it."""
 
     @property
     def smoothness(self) -> float:
@@ -64,6 +66,13 @@ class Process(Protocol):
         of shape (points, draws).
         """
 
+
+class Process(Pointwise, Protocol):
+    """Such a family, with its linear functionals."""
+
+    def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
+        """The weighted average of the means, for a derivative of any order."""
+
     def integral(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of the integral of f from a to b > a."""
 
@@ -77,6 +86,7 @@ class Process(Protocol):
 class Solver(Process, Protocol):
     """The posterior of a curve, given data, for any lam."""
 
+    weights: Floats
     log_unit: float
     null_size: int
 
@@ -107,3 +117,9 @@ class Solver(Process, Protocol):
 
     def degrees(self, rho: Floats) -> Degrees:
         """The degrees of freedom and the residual sum of squares."""
+
+    def covariance(self, points: Floats, rho: float, deriv: int) -> Floats:
+        """The posterior covariance of a derivative at sorted distinct points with f at the data."""
+
+    def estimator(self) -> Pointwise:
+        """The posterior mean at one rho, with the covariance it has over repeated samples."""

@@ -65,3 +65,44 @@ def accumulate(gains: Floats, spreads: Floats, loadings: Floats, carry: Floats) 
                     )
                 carry[k, col] = total
     return variance
+
+
+@kernel
+def covariance(gains: Floats, spreads: Floats, rows: Ints, columns: Ints, deriv: int) -> Floats:
+    """The covariance of d[rows][deriv] with d[columns][0], for links of shape (points, m, m)."""
+    count, m = len(gains), gains.shape[1]
+    marginal = np.zeros((count + 1, m, m))
+    for j in range(count - 1, -1, -1):
+        for a in range(m):
+            for b in range(m):
+                total = spreads[j, max(a, b), min(a, b)]
+                for c in range(m * m):
+                    total += (
+                        gains[j, a, c // m] * marginal[j + 1, c // m, c % m] * gains[j, b, c % m]
+                    )
+                marginal[j, a, b] = total
+    out, line = np.empty((len(rows), len(columns))), np.empty(count)
+    now, then = np.empty(m), np.empty(m)
+    for i, row in enumerate(rows):
+        for a in range(m):
+            now[a] = marginal[row, a, deriv]
+        for j in range(row - 1, -1, -1):
+            for a in range(m):
+                then[a] = 0.0
+                for b in range(m):
+                    then[a] += gains[j, a, b] * now[b]
+            now, then = then, now
+            line[j] = now[0]
+        for a in range(m):
+            now[a] = a == deriv
+        for j in range(row, count):
+            line[j] = 0.0
+            for a in range(m):
+                line[j] += now[a] * marginal[j, a, 0]
+                then[a] = 0.0
+                for b in range(m):
+                    then[a] += now[b] * gains[j, b, a]
+            now, then = then, now
+        for k, column in enumerate(columns):
+            out[i, k] = line[column]
+    return out

@@ -123,57 +123,51 @@ def _shock(size: int, h: float, index: int) -> tuple[Triple, float]:
 
 
 @inlined
-def _blur(size: int, s: Message, v: Triple, variance: float) -> tuple[Message, float, Triple]:
+def _blur(size: int, s: Message, v: Triple, variance: float) -> tuple[Message, Triple, Triple]:
     """Add a shock along v, whose last non-zero entry, number size - 1, is one.
 
-    Also returns the factor by which the covariance's determinant grows, and the regression of
-    the shock on the new state.
+    Also returns, for each row of the triangle, the shock's effect on it, and the factor by which
+    the determinant of the covariance of the rows from there down grows.
     """
     p0, z0, p1, z1, u01, p2, z2, u02, u12 = s
-    growth, inverse, r1, r2, rz = 1.0, 1.0, 0.0, 0.0, 0.0
-    t0, t1 = 1.0, 1.0
-    if size > 2:
-        t0, t1 = v[0] + u01 * v[1] + u02, v[1] + u12
-        r2 = variance * p2
-        growth, rz = 1.0 + r2, r2 * z2
-        inverse = 1.0 / growth
-        p2 *= inverse
-    elif size > 1:
-        t0 = v[0] + u01
-    if size > 1:
-        r1 = variance * t1 * p1
-        if size > 2:
-            r2, u12 = r2 + r1 * u12, u12 - t1 * inverse * r2
-            rz, z1 = rz + r1 * z1, z1 - t1 * inverse * rz
-        else:
-            r2, rz = r1 * u12, r1 * z1
-        p1, growth = p1 * growth, growth + r1 * t1
-        inverse = 1.0 / growth
-        p1 *= inverse
-    r0 = variance * t0 * p0
-    row = (r0, r1 + r0 * u01, r2 + r0 * u02)
-    if size > 1:
+    t0, t1, t2, g1, g2 = 1.0, 0.0, 0.0, 1.0, 1.0
+    if size == 2:
+        t0, t1 = v[0] + u01, 1.0
+        r1 = variance * p1
+        g1 = 1.0 + r1
+        inverse = 1.0 / g1
+        pull = t0 * inverse * r1
+        p1, u01, u02, z0 = p1 * inverse, u01 - pull, u02 - pull * u12, z0 - pull * z1
+    if size == 3:
+        t0, t1, t2 = v[0] + u01 * v[1] + u02, v[1] + u12, 1.0
+        r1, r2 = variance * t1 * p1, variance * p2
+        g2 = 1.0 + r2
+        g1 = g2 + r1 * t1
+        inverse = 1.0 / g1
         pull = t0 * inverse
-        u01, u02, z0 = u01 - pull * r1, u02 - pull * r2, z0 - pull * rz
-    p0, growth = p0 * growth, growth + r0 * t0
-    inverse = 1.0 / growth
-    regression = (row[0] * inverse, row[1] * inverse, row[2] * inverse)
-    return (p0 * inverse, z0, p1, z1, u01, p2, z2, u02, u12), growth, regression
+        p1, u01 = p1 * g2 * inverse, u01 - pull * r1
+        u02, z0 = u02 - pull * (r2 + r1 * u12), z0 - pull * (r2 * z2 + r1 * z1)
+        inverse = 1.0 / g2
+        pull = t1 * inverse * r2
+        p2, u12, z1 = p2 * inverse, u12 - pull, z1 - pull * z2
+    g0 = g1 + variance * t0 * t0 * p0
+    return (p0 * g1 / g0, z0, p1, z1, u01, p2, z2, u02, u12), (t0, t1, t2), (g0, g1, g2)
 
 
 @inlined
 def _advance(m: int, s: Message, h: float, q: float) -> tuple[Message, float]:
     """Carry a message over a gap h. Also returns det(I + JQ), the growth in the determinant."""
     v, variance = _shock(m, h, 0)
-    s, growth, _ = _blur(m, _shift(s, h), v, q * variance)
+    s, _, factors = _blur(m, _shift(s, h), v, q * variance)
+    growth = factors[0]
     if m > 1:
         v, variance = _shock(m - 1, h, 1)
-        s, factor, _ = _blur(m - 1, s, v, q * variance)
-        growth *= factor
+        s, _, factors = _blur(m - 1, s, v, q * variance)
+        growth *= factors[0]
     if m > 2:
         v, variance = _shock(1, h, 2)
-        s, factor, _ = _blur(1, s, v, q * variance)
-        growth *= factor
+        s, _, factors = _blur(1, s, v, q * variance)
+        growth *= factors[0]
     return s, growth
 
 
@@ -345,33 +339,59 @@ def _set_gain_row(m: int, state: Floats, lane: int, row: int, values: Triple) ->
 
 
 @inlined
-def _undo_shock(m: int, state: Floats, lane: int, row: int, v: Triple, r: Triple) -> float:
-    """Take a shock's regression r out of a row of the gain. Returns the shock's effect on it."""
+def _undo_shock(
+    m: int, state: Floats, lane: int, row: int, t: Triple, kept: Triple, r: Triple
+) -> float:
+    """Restate a row of the gain for the triangle after a shock. Returns the shock's effect."""
     g = _gain_row(m, state, lane, row)
-    e = g[0] * v[0] + g[1] * v[1] + g[2] * v[2]
-    _set_gain_row(m, state, lane, row, (g[0] - e * r[0], g[1] - e * r[1], g[2] - e * r[2]))
-    return e
+    below1 = g[2] * t[2]
+    below0 = g[1] * t[1] + below1
+    _set_gain_row(
+        m,
+        state,
+        lane,
+        row,
+        (g[0] * kept[0] - r[0] * below0, g[1] * kept[1] - r[1] * below1, g[2] * kept[2]),
+    )
+    return g[0] * t[0] + below0
 
 
 @inlined
-def _extend_link(m: int, state: Floats, lane: int, h: float, index: int) -> None:
+def _link_shock(m: int, state: Floats, lane: int, h: float, index: int) -> None:
     """Apply one shock to a lane's message, and take it back out of the lane's link."""
     v, variance = _shock(m - index, h, index)
     variance *= state[lane + RATE * LANES]
-    s, growth, r = _blur(m - index, _load(m, state, lane, LANES), v, variance)
+    before = _load(m, state, lane, LANES)
+    s, t, (g0, g1, g2) = _blur(m - index, before, v, variance)
     _store(m, state, lane, s)
-    left = variance / growth
-    e0 = _undo_shock(m, state, lane, 0, v, r)
+    left, kept = variance / g0, (g1 / g0, g2 / g1, 1.0 / g2)
+    r = left * before[P0] * t[0], variance / g1 * before[P1] * t[1], 0.0
+    e0 = _undo_shock(m, state, lane, 0, t, kept, r)
     state[lane + SPREAD * LANES] += left * e0 * e0
     if m > 1:
-        e1 = _undo_shock(m, state, lane, 1, v, r)
+        e1 = _undo_shock(m, state, lane, 1, t, kept, r)
         state[lane + (SPREAD + 3) * LANES] += left * e1 * e0
         state[lane + (SPREAD + 4) * LANES] += left * e1 * e1
         if m > 2:
-            e2 = _undo_shock(m, state, lane, 2, v, r)
+            e2 = _undo_shock(m, state, lane, 2, t, kept, r)
             state[lane + (SPREAD + 6) * LANES] += left * e2 * e0
             state[lane + (SPREAD + 7) * LANES] += left * e2 * e1
             state[lane + (SPREAD + 8) * LANES] += left * e2 * e2
+
+
+@inlined
+def _link_observation(m: int, state: Floats, lane: int, y: float, w: float) -> None:
+    """Add an observation to a lane's message, and restate the gain for the new triangle."""
+    before = _load(m, state, lane, LANES)
+    _store(m, state, lane, _observe(m, before, 0, (1.0, 0.0, 0.0), y, w)[0])
+    p0, _, p1, _, u01, _, _, u02, u12 = before
+    _, keep0, gain0 = _rotate(p0, w, 1.0)
+    _, keep1, gain1 = _rotate(p1, w * keep0, u01)
+    rest = u02 - u01 * u12
+    for row in range(m):
+        g = _gain_row(m, state, lane, row)
+        moved = g[0], g[1] + g[0] * gain0 * u01, g[2] + rest * (g[0] * gain0 * keep1 - g[1] * gain1)
+        _set_gain_row(m, state, lane, row, moved)
 
 
 @kernel
@@ -382,6 +402,9 @@ def link(
 
     With d the state less its posterior mean, d[j - 1] = gain[j] d[j] + noise[j]. Returns the
     gains, and the lower triangles of the noises' covariances, each (points, count, m, m).
+
+    On the way, the gain acts on the rows of the triangle and not on the state. Its updates are
+    then products, where Taylor's formula over a wide gap would cancel.
     """
     m = len(order)
     x, y, w = data
@@ -399,29 +422,23 @@ def link(
                 value, weight, i = y[i], w[i], i + 1
             for lane in range(_padded(lanes)):
                 _store(m, state, lane, _shift(_load(m, state, lane, LANES), h))
-                for row in range(m):
-                    g = _gain_row(m, state, lane, row)
-                    _set_gain_row(
-                        m,
-                        state,
-                        lane,
-                        row,
-                        (g[0], g[1] - h * g[0], g[2] + h * (0.5 * h * g[0] - g[1])),
-                    )
-                _extend_link(m, state, lane, h, 0)
+                _link_shock(m, state, lane, h, 0)
                 if m > 1:
-                    _extend_link(m, state, lane, h, 1)
+                    _link_shock(m, state, lane, h, 1)
                 if m > 2:
-                    _extend_link(m, state, lane, h, 2)
-                s, _ = _observe(m, _load(m, state, lane, LANES), 0, (1.0, 0.0, 0.0), value, weight)
-                _store(m, state, lane, s)
+                    _link_shock(m, state, lane, h, 2)
+                _link_observation(m, state, lane, value, weight)
             if at_point:
                 for lane in range(lanes):
-                    for entry in range(m * m):
-                        row, col = entry // m, entry % m
-                        at = lane + (3 * row + col) * LANES
-                        gains[j, group * LANES + lane, row, col] = state[at + GAIN * LANES]
-                        spreads[j, group * LANES + lane, row, col] = state[at + SPREAD * LANES]
-                        state[at + GAIN * LANES], state[at + SPREAD * LANES] = row == col, 0.0
+                    _, _, _, _, u01, _, _, u02, u12 = _load(m, state, lane, LANES)
+                    inverse = (1.0, -u01, u01 * u12 - u02), (0.0, 1.0, -u12), (0.0, 0.0, 1.0)
+                    for row in range(m):
+                        g = _gain_row(m, state, lane, row)
+                        on_state = g[0], g[0] * u01 + g[1], g[0] * u02 + g[1] * u12 + g[2]
+                        _set_gain_row(m, state, lane, row, inverse[row])
+                        for col in range(m):
+                            at = lane + (SPREAD + 3 * row + col) * LANES
+                            gains[j, group * LANES + lane, row, col] = on_state[col]
+                            spreads[j, group * LANES + lane, row, col], state[at] = state[at], 0.0
                 j += 1
     return gains, spreads

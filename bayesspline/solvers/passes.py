@@ -8,10 +8,8 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.progress import track
 from bayesspline.solvers import filtering
-from bayesspline.solvers.base import BLOCK
+from bayesspline.solvers.base import BLOCK, LOWEST_RHO
 
-# Lam is held above exp(-276) = 1e-120, where the fit is the interpolant to rounding.
-LOWEST_RHO = -276.0
 # Steps times lanes in one compiled call: some tens of milliseconds.
 _WORK = 2**25
 # Up to this many messages from the right are kept. Beyond it they are made again from checkpoints.

@@ -10,7 +10,8 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
 from bayesspline.solvers import chain, filtering
-from bayesspline.solvers.base import BLOCK, Degrees, Moments, Residuals
+from bayesspline.solvers.base import BLOCK, Degrees, Moments, Pointwise, Residuals
+from bayesspline.solvers.estimator import Estimator
 from bayesspline.solvers.passes import Passes
 
 if TYPE_CHECKING:
@@ -117,6 +118,26 @@ class StateSpace:
             rss += self.weights[where] @ residual**2
         return Degrees(df, spare if self.max_df > self.null_size else 0 * spare, rss)
 
+    def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
+        if deriv > self.smoothness:
+            return np.asarray(self.polynomial(rho, weights)(points, deriv))
+        out = np.empty(len(points))
+        for where, mean, _ in self.moments(points, rho, deriv):
+            out[where] = mean @ weights if len(weights) > 1 else mean[:, 0]
+        return out
+
+    def covariance(self, points: Floats, rho: float, deriv: int) -> Floats:
+        # Below this the covariance has reached its limit, and rounding would only grow.
+        rho = max(rho, self.span[0] - 27)
+        merged = np.union1d(self.x, points)
+        links = zip(*self._passes(np.array([rho])).links(merged), strict=True)
+        gains, spreads = (np.concatenate(part)[:, 0] for part in links)
+        rows, columns = np.searchsorted(merged, points), np.searchsorted(merged, self.x)
+        return chain.covariance(gains, spreads, rows, columns, deriv) * self._scale**deriv
+
+    def estimator(self) -> Pointwise:
+        return Estimator(self)
+
     def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
         if points is self.x and deriv == 0 and len(rho) == 1:
             for where, residual, variance, _ in self.residuals(rho):
@@ -139,6 +160,11 @@ class StateSpace:
     def sample(
         self, points: Floats, rho: Floats, counts: Ints, deriv: int, rng: np.random.Generator
     ) -> Iterator[tuple[Ints, Floats, Floats]]:
+        if rho[0] == -np.inf and self._unpinned(points, deriv).any():
+            raise ValueError(
+                "At lam=0 the curve's variance is infinite except at the data, so it cannot be "
+                "drawn elsewhere. Use a positive lam."
+            )
         used = np.flatnonzero(counts)
         for group in track(slices(len(used), _LINKS // len(points)), "Drawing"):
             nodes = used[group]

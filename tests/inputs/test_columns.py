@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pymc as pm
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -119,6 +120,19 @@ def test_dates_come_back_as_dates():
         naive.mean(DATES["zoned"])
 
 
+def test_awkward_dates_as_queries():
+    post = bsp.fit(DATES["nanoseconds"], Y)
+    assert_allclose(post.mean(np.datetime64("2400-01-01")), bsp.fit(DAYS, Y).mean("2400-01-01"))
+    assert np.isnan(post.mean([pd.NaT, None])).all()
+    with pytest.raises(ValueError, match="year first"):
+        post.mean("3/10/2021")
+    zoned = bsp.fit(DATES["zoned"], Y)
+    assert_array_equal(
+        zoned.mean(["2021-03-12T00:00-05:00", "2021-03-20T00:00-04:00"]),
+        zoned.mean(["2021-03-12", "2021-03-20"]),
+    )
+
+
 def test_nanosecond_spacing_is_kept():
     stamps = np.datetime64("2024-05-01", "ns") + (7 * X).astype("m8[ns]")
     assert_allclose(bsp.fit(stamps, Y).mean(), bsp.fit(X, Y).mean(), atol=1e-9)
@@ -148,7 +162,10 @@ def test_nanosecond_spacing_is_kept():
         ({"lam": np.nan}, "lam must be"),
         ({"lam": 1, "df": 3}, "only one"),
         ({"lam": stats.poisson(3)}, "continuous distribution"),
-        ({"lam": stats.lognorm}, "lacks parameters"),
+        ({"lam": pm.LogNormal.dist(pm.Normal.dist(), 1)}, "constant parameters"),
+        ({"lam": pm.HalfFlat.dist()}, "proper"),
+        ({"df": stats.Binomial(n=20, p=0.4)}, "continuous"),
+        ({"lam": stats.lognorm}, "with constant parameters"),
         ({"lam": stats.lognorm([1, 2])}, "of one number"),
         ({"lam": stats.uniform(-2, 1)}, "no mass above 0"),
         ({"df": stats.uniform(50, 1)}, "no mass between 2 and 16"),

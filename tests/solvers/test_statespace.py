@@ -153,3 +153,15 @@ def test_a_million_random_points_mirror():
     post, mirrored = bsp.fit(x, y), bsp.fit(-x, y)
     assert_allclose(mirrored.mean(-x[::5000]), post.mean(x[::5000]), atol=1e-9)
     assert_allclose(bsp.fit(-x, y, lam=1e-3).mean(), bsp.fit(x, y, lam=1e-3).mean(), atol=1e-10)
+
+
+@PENALTIES
+@pytest.mark.parametrize("lam", [0, 1e-20, 1e-6, 1.0])
+@pytest.mark.parametrize("design", list(hard_designs()), ids=lambda design: design[0])
+def test_joint_results_on_hard_designs(design, lam, m):
+    _, x, y, weights = design
+    post = bsp.fit(x, y, lam=lam, penalty=m, weights=weights, sigma=1.0)
+    assert_allclose(post.draws(size=4000, rng=0).std(axis=0), post.sd(), rtol=0.06)
+    smoother = post.smoother_matrix()
+    assert_allclose(smoother @ y, post.mean(), atol=1e-7)
+    assert_allclose(np.diag(smoother), post.leverages(), atol=1e-7)

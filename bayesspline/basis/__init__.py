@@ -1,0 +1,1 @@
+"""Bases, their knots and penalties, and the reproducing kernel."""

@@ -1,0 +1,1 @@
+"""The classical side: the bare formula, cross-validation, comparisons and sampling theory."""

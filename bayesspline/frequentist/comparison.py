@@ -1,0 +1,174 @@
+"""`compare`: the posterior beside the usual frequentist fits."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline import selection
+from bayesspline.fitting import fit_observations
+from bayesspline.frequentist.validation import cross_validate_observations
+from bayesspline.inputs import arguments
+from bayesspline.inputs.observations import Observations, Rows
+from bayesspline.posterior.exact import Posterior
+from bayesspline.posterior.loo import mean_squared_error
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WIDTH_POINTS = 2000
+
+
+class Comparison:
+    """Several fits of the same rows. `compare` makes it.
+
+    Attributes
+    ----------
+    fits
+        The fits, by name. The first is the posterior.
+    """
+
+    def __init__(self, fits: dict[str, Posterior], prob: float) -> None:
+        self.fits, self._prob = fits, prob
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A DataFrame with a row per fit.
+
+        lam, df and sigma are posterior medians. loo_error is the weighted mean squared error in
+        predicting each row from the others, and band_width is the mean width over the rows of the
+        pointwise credible band.
+        """
+        import pandas as pd
+
+        columns = ["lam", "df", "sigma", "loo_error", "band_width"]
+        return pd.DataFrame(
+            [self._row(post) for post in self.fits.values()], list(self.fits), columns
+        )
+
+    def _row(self, post: Posterior) -> tuple[float, ...]:
+        data, sigma, width = post._data, np.nan, np.nan
+        if post._smoothing.determines_sigma:
+            x = data.rows.x[data.used][:: -(-data.n_rows // _WIDTH_POINTS)]
+            band = post.band(post._axis.restore(x), prob=self._prob)
+            sigma, width = post.sigma.median(), np.mean(band.upper - band.lower)
+        return (
+            post.lam.median(),
+            post.df.median(),
+            sigma,
+            mean_squared_error(post._smoothing) * data.scale**2,
+            width,
+        )
+
+    def __repr__(self) -> str:
+        return str(self.table.to_string(float_format="{:.4g}".format))
+
+    def _repr_html_(self) -> str:
+        return str(
+            self.table.to_html(
+                float_format="{:.4g}".format, border=0, classes="tex2jax_ignore mathjax_ignore"
+            )
+        )
+
+    def plot(self, axes: Any = None) -> Any:
+        """Plot the curves with their bands, and where each fixed lam falls in the posterior.
+
+        Parameters
+        ----------
+        axes
+            Two axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        The two axes.
+        """
+        from bayesspline import plotting
+
+        axes = plotting.new_panels(2, (1.5, 1)) if axes is None else axes
+        (name, first), *others = self.fits.items()
+        first.plot(axes[0], prob=self._prob, color="C0", label=name)
+        first.plot_lam(axes[1])
+        grid = first._grid(*first._range(None, None))
+        x, places = first._axis.restore(grid), plotting.places(first._axis, grid)
+        for number, (name, post) in enumerate(others, 1):
+            style = {"color": f"C{number}", "lw": 1.2}
+            axes[0].plot(places, post.mean(x), label=name, **style)
+            if post._smoothing.determines_sigma:
+                band = post.band(x, prob=self._prob)
+                axes[0].plot(
+                    places, np.column_stack([band.lower, band.upper]), ls=":", **style | {"lw": 0.8}
+                )
+            if post._penalty == first._penalty:
+                self._mark(axes[1], post.lam.median(), name, style)
+        for ax in axes:
+            plotting.legend(ax)
+        return axes
+
+    @staticmethod
+    def _mark(ax: Any, lam: float, name: str, style: dict[str, Any]) -> None:
+        low, high = ax.get_xlim()
+        if low <= lam <= high:
+            ax.axvline(lam, label=name, **style)
+        else:
+            side, marker = (0.02, "<") if lam < low else (0.98, ">")
+            height = 0.05 * len(ax.lines)
+            ax.plot(
+                side,
+                height,
+                marker,
+                transform=ax.transAxes,
+                label=f"{name} (lam = {lam:.2g})",
+                **style,
+            )
+
+
+@arguments.checks_keywords
+def compare(
+    x: Any,
+    y: Any,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    penalty: int | None = None,
+    fits: Mapping[str, Posterior] | None = None,
+    prob: float = 0.95,
+) -> Comparison:
+    """Set the posterior beside the GCV, LOOCV and REML splines and a regression spline.
+
+    The regression spline is the natural cubic one that `cross_validate` picks.
+
+    Parameters
+    ----------
+    x, y, data, weights, penalty
+        As for `fit`.
+    fits
+        Your own results of `fit` on the same rows, by name.
+    prob
+        The probability of the bands.
+
+    Returns
+    -------
+    Comparison
+    """
+    observations, prob = Observations(Rows.read(x, y, weights, data)), arguments.probability(prob)
+    if fits is not None and not (
+        isinstance(fits, Mapping) and all(isinstance(post, Posterior) for post in fits.values())
+    ):
+        raise TypeError(
+            'fits must map names to results of fit, such as {"mine": bsp.fit(x, y, df=8)}.'
+        )
+    own = {str(name): post for name, post in (fits or {}).items()}
+    standard = {"posterior": None} | {
+        criterion.upper(): criterion for criterion in selection.CRITERIA
+    }
+    for name, post in own.items():
+        if name in standard or name == "regression spline":
+            raise ValueError(f"fits cannot use the name {name!r}, which a standard fit has.")
+        if not observations.same_as(post._data):
+            raise ValueError(f"fits[{name!r}] is a fit of other rows, so it cannot be compared.")
+    results = {
+        name: fit_observations(observations, None, penalty, lam) for name, lam in standard.items()
+    }
+    results["regression spline"] = cross_validate_observations(observations, None, None).best
+    return Comparison(results | own, prob)
