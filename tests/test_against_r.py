@@ -32,7 +32,7 @@ def test_lm(r, kind, basis):
 
 
 def test_smooth_spline(r):
-    """R integrates the penalty with 0.333 for a third, so it is the one that is off."""
+    """The high-precision twin shows that the small difference is R's."""
     (x, y), theirs = columns(r), r["smooth_spline"]
     lam = theirs["lambda"] * np.ptp(x) ** 3
     post, truth = bsp.fit(x, y, lam=lam), twins.precise(x, y, lam, at=r["inside"])

@@ -251,7 +251,7 @@ class Basis(ABC):
         space, x = self._functions, self._axis.read(x, "x")[1]
         arguments.refuse_large_matrix(len(x), space.table.columns.shape[1], "The design matrix")
         rows = space.table.local(x, arguments.whole("deriv", deriv, 0))
-        return self._matrix(space.restrict(space.table.sparse(*rows)))
+        return self._matrix(space.sparse(*rows))
 
     def omega(self, penalty: Penalty | None = None) -> Any:
         """Return Omega, the exact integral over the knots' range of products of derivatives.
@@ -277,7 +277,7 @@ class Basis(ABC):
             root = csr_array(space.root(penalty))
         else:
             self._breaks  # noqa: B018 (a Polynomial has functions before it has a range)
-            root = space.restrict(space.table.sparse(*space.table.roughness(penalty)))
+            root = space.sparse(*space.table.roughness(penalty))
         return self._matrix(csr_array(root.T @ root))
 
     def null_space(self, penalty: Penalty | None = None) -> Floats:

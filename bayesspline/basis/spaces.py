@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.penalties import Difference, Penalty
 from bayesspline.basis.table import Table, centres
 
@@ -22,7 +22,7 @@ class Space:
     """
 
     table: Table
-    combination: "csr_array | None" = None
+    combination: "Floats | csr_array | None" = None
 
     @classmethod
     def of_pieces(cls, breaks: Floats, degree: int) -> "Space":
@@ -46,8 +46,15 @@ class Space:
         """The coefficients of the function 1."""
         return self.null(1).sum(axis=1)
 
-    def restrict[M](self, rows: M) -> M:
-        """Restate rows over the table's functions as rows over the space's."""
+    def sparse(self, columns: Ints, values: Floats) -> "csr_array":
+        """Rows in the form of `Table.local`, as sparse rows over the space's functions."""
+        from scipy.sparse import csr_array
+
+        rows = self.table.sparse(columns, values)
+        return rows if self.combination is None else rows @ csr_array(self.combination)
+
+    def restrict(self, rows: Floats) -> Floats:
+        """Restate dense rows over the table's functions as rows over the space's."""
         return rows if self.combination is None else rows @ self.combination
 
     def expand(self, coef: Floats) -> Floats:
@@ -95,8 +102,6 @@ class SplineSpace(Space):
     @classmethod
     def natural(cls, breaks: Floats, degree: int) -> "SplineSpace":
         """Splines whose tails have degree (degree - 1) / 2. The inner coefficients are free."""
-        from scipy.sparse import csr_array
-
         lost = (degree - 1) // 2
         free = cls.free(breaks, degree, lost)
         size, width = free.size, degree + 1
@@ -119,20 +124,18 @@ class SplineSpace(Space):
         (i, j), inner = np.nonzero(outer), np.arange(size - 2 * lost)
         entries = np.append(outer[i, j], np.ones(len(inner)))
         places = np.append(near[fixed][i], inner + lost), np.append(near[~fixed][j] - lost, inner)
-        combination = csr_array((entries, places), shape=(size, len(inner)))
+        combination = _matrix(entries, places, (size, len(inner)))
         return cls(free.table, combination, knot_vector=free.knot_vector, polynomials=lost + 1)
 
     @classmethod
     def periodic(cls, breaks: Floats, degree: int) -> "SplineSpace":
         """Splines that repeat, with the range of the breaks as their period."""
-        from scipy.sparse import csr_array
-
         count, period = len(breaks) - 1, float(breaks[-1] - breaks[0])
         turns, place = np.divmod(np.arange(-degree, count + degree + 1), count)
         knots = breaks[place] + turns * period
         knots[degree : degree + count + 1] = breaks
         rows = np.arange(count + degree)
-        combination = csr_array((np.ones(len(rows)), (rows, rows % count)))
+        combination = _matrix(np.ones(len(rows)), (rows, rows % count), (len(rows), count))
         return cls(
             _b_splines(breaks, knots, degree, None, period),
             combination,
@@ -167,6 +170,19 @@ class SplineSpace(Space):
             / (breaks[-1] - breaks[0]) ** powers[:, None, None]
         )
         return self.from_taylor(taylor, centres(breaks[[0, -1]])).T
+
+
+def _matrix(
+    entries: Floats, places: tuple[Ints, Ints], shape: tuple[int, int]
+) -> "Floats | csr_array":
+    """A matrix from its entries: dense while that is quicker."""
+    if shape[0] > 200:
+        from scipy.sparse import csr_array
+
+        return csr_array((entries, places), shape=shape)
+    out = np.zeros(shape)
+    out[places] = entries
+    return out
 
 
 def _b_splines(

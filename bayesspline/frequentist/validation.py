@@ -55,14 +55,17 @@ class CrossValidation:
         from bayesspline import plotting
 
         ax, table = plotting.new_axes(ax), self.table
+        scores = table["score"][np.isfinite(table["score"])]
         family = table["basis"] + (", degree " + table["degree"].astype(str)).where(
             table["basis"] != "Polynomial", ""
         )
         for name, rows in table.sort_values("n_basis").groupby(family):
             ax.plot(rows["n_basis"], rows["score"], "o-", ms=3.5, label=name)
-        ax.plot(self.best.basis.n_basis, table["score"].min(), "o", ms=11, mfc="none", color="0.2")
+        ax.plot(self.best.basis.n_basis, scores.min(), "o", ms=11, mfc="none", color="0.2")
         ax.set(
-            xlabel="number of functions", ylabel="cross-validated mean squared error", yscale="log"
+            xlabel="number of functions",
+            ylabel="cross-validated mean squared error",
+            ylim=(0.95 * scores.min(), min(3 * scores.min(), 1.03 * scores.max()) or None),
         )
         ax.locator_params("x", integer=True)
         plotting.legend(ax)

@@ -150,7 +150,7 @@ class Spectral(ModeProcess):
         for where, values in self._blocks(self.x, 0, len(rho)):
             weighted = values**2 * self.weights[where, None] * (strength > 0)
             slack = 1 - weighted @ spread
-            loose = np.abs(slack) > 1e-10
+            loose = (np.abs(slack) > 1e-10) & (self.max_df < len(self.x))
             residual = (loose * (self.y[where] - values @ fitted))[:, None] + values @ (
                 fitted[:, None] * share
             )

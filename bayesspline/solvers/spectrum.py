@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import lapack
 
 from bayesspline.arrays import Floats
 from bayesspline.solvers.base import LOWEST_RHO, Degrees
@@ -19,6 +19,12 @@ class UndeterminedError(ValueError):
     def __init__(self, direction: Floats) -> None:
         super().__init__("The data do not determine the unpenalised part of the model.")
         self.direction = direction
+
+
+def triangle(rows: Floats) -> Floats:
+    """The R of a QR factorisation, at half of NumPy's cost for small matrices."""
+    top = lapack.dgeqrf(rows, lwork=64 * rows.shape[1])[0][: rows.shape[1]]
+    return np.where(np.arange(len(top))[:, None] <= np.arange(rows.shape[1]), top, 0.0)
 
 
 def _padded(rows: Floats, least: int) -> Floats:
@@ -44,7 +50,7 @@ def _diagonalise(data: Floats, root: Floats) -> Floats:
     This is a generalised SVD. Unlike an eigenproblem in the Gram matrices, it lets `data` be
     singular, and keeps its digits when the knots are very uneven.
     """
-    whitener = lapack.dtrtri(np.linalg.qr(np.vstack([data, root]), mode="r"))[0]
+    whitener = lapack.dtrtri(triangle(np.vstack([data, root])))[0]
     sines, vectors = _graded_svd(root @ whitener)
     vectors = whitener @ vectors
     # Where the sines crowd near 1, only the cosines tell the directions apart.
@@ -99,24 +105,25 @@ class Spectrum:
                 else directions[-1] / norms
             )
             raise UndeterminedError(null @ worst)
-        flat = solve_triangular(top[:free], null.T, trans="T", check_finite=False).T
+        flat = null @ lapack.dtrtri(top[:free])[0]
         data, target = turn.T @ data, turn.T @ target
         modes, strength, z, log_unit = flat, np.ones(free), target[:free], 0.0
         rest = target[free:]
         if root is not None and size > free:
             # Any coefficients but `free` well-chosen ones complete the null space to a basis.
-            kept = np.sort(qr(null.T, mode="r", pivoting=True, check_finite=False)[1][free:])
-            balance = np.abs(data).max() / np.abs(root).max()
+            kept = np.sort(lapack.dgeqp3(null.T)[1][free:] - 1)
+            # A light penalty leaves the data to decide every direction that they see.
+            balance = 0.01 * np.abs(data).max() / np.abs(root).max()
             vectors = _diagonalise(data[free:, kept], balance * root[:, kept])
-            images = data[free:, kept] @ vectors
-            lengths = np.linalg.norm(images, axis=0)
-            seen = (lengths > _UNSEEN) & (np.arange(size - free) < most - free)
-            images = np.where(seen, images / np.where(seen, lengths, 1.0), 0.0)
+            # The images are orthogonal but for rounding. QR removes that, strongest first.
+            top_right = triangle(np.column_stack([data[free:, kept] @ vectors, rest]))
+            lengths, rest = np.diag(top_right)[:-1], top_right[:, -1]
+            seen = (np.abs(lengths) > _UNSEEN) & (np.arange(size - free) < most - free)
             bent = -flat @ (data[:free, kept] @ vectors)
             bent[kept] += vectors
             modes, strength = np.hstack([flat, bent]), np.append(strength, seen * lengths**2)
-            z, log_unit = np.append(z, rest @ images), 2 * math.log(balance)
-            rest = rest - images @ z[free:]
+            z, log_unit = np.append(z, seen * np.sign(lengths) * rest[:-1]), 2 * math.log(balance)
+            rest = rest[np.append(~seen, True)]
         # Signs that do not depend on the LAPACK at hand keep seeded draws the same everywhere.
         signs = np.where(np.cos(np.arange(size)) @ modes < 0, -1.0, 1.0)
         leftover = float(rest @ rest) if np.count_nonzero(strength) < most else 0.0

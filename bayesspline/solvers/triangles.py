@@ -5,6 +5,7 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.table import Table
 from bayesspline.compiling import summing_kernel
+from bayesspline.solvers.spectrum import triangle
 
 _CHUNK = 256
 
@@ -72,4 +73,4 @@ def reduce_rows(table: Table, triangles: Floats) -> Floats:
             triangles[..., -1].ravel(),
         ]
     )
-    return np.linalg.qr(rows[rows.any(axis=1)], mode="r")
+    return triangle(rows[rows.any(axis=1)])

@@ -55,7 +55,9 @@ def test_omega_is_the_integral_and_its_null_space_is_right(basis):
         def products(t, m=m):
             return design(basis, t, m).T @ design(basis, t, m)
 
-        expected = quad_vec(products, knots[0], knots[-1], points=knots, quadrature="gk15")[0]
+        expected = quad_vec(
+            products, knots[0], knots[-1], points=knots, quadrature="gk15", epsabs=1e-13
+        )[0]
         assert_allclose(omega, expected, atol=1e-11 * max(abs(expected).max(), 1))
         assert_allclose(omega @ null, 0, atol=1e-10)
         rank = np.linalg.matrix_rank(omega, tol=1e-10)

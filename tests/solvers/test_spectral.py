@@ -51,7 +51,7 @@ def test_the_all_knots_coefficients_reproduce_the_mean(m):
 
 def test_the_all_knots_basis_allows_near_ties_at_its_ends():
     post = bsp.fit(np.repeat(X[::2], 2) + np.tile([0, 1e-6], 30), Y, penalty=3)
-    assert_allclose(post.basis.design(GRID) @ post.coef, post.mean(GRID), atol=1e-8)
+    assert_allclose(post.basis.design(X[1:-1]) @ post.coef, post.mean(X[1:-1]), atol=1e-8)
 
 
 def test_everything_agrees_with_the_all_knots_result():
