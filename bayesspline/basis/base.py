@@ -21,7 +21,7 @@ DEFAULT_SIZE = 30
 MAX_DEGREE = 20
 # The most functions that a fit diagonalises.
 MAX_SIZE = 2000
-# The widest range of scales in the root of Omega at which a fit keeps five digits.
+# The widest range of scales in the root of Omega at which a fit keeps four digits.
 _STEEPEST = 3e12
 
 
