@@ -10,6 +10,7 @@ from bayesspline.frequentist.formula import Solution, solve
 from bayesspline.frequentist.theory import DesignDiagnostics, design_diagnostics, sampling_error
 from bayesspline.frequentist.validation import CrossValidation, cross_validate
 from bayesspline.posterior.bands import Band
+from bayesspline.posterior.component import SampledCurve
 from bayesspline.posterior.curve import Curve
 from bayesspline.posterior.exact import Posterior
 from bayesspline.posterior.marginals import Marginal
@@ -36,6 +37,7 @@ __all__ = [
     "PiecewisePolynomial",
     "Polynomial",
     "Posterior",
+    "SampledCurve",
     "Solution",
     "Summary",
     "TruncatedPower",

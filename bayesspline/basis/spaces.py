@@ -110,11 +110,7 @@ class SplineSpace(Space):
         # The first and last `lost` B-spline coefficients of derivative lost + 1 must vanish.
         at_ends = np.zeros((2 * lost, len(near)))
         for side, first in enumerate((0, size - width)):
-            rows, knots = np.eye(width), free.knot_vector[first : first + 2 * width]
-            for k in range(1, lost + 2):
-                rows = (
-                    np.diff(rows, axis=0) / (knots[width : 2 * width - k] - knots[k:width])[:, None]
-                )
+            rows = _differences(free.knot_vector[first : first + 2 * width], degree, lost + 1)
             columns = np.searchsorted(near, first + np.arange(width))
             at_ends[side * lost : (side + 1) * lost, columns] = (
                 rows[:lost] if side == 0 else rows[len(rows) - lost :]
@@ -142,6 +138,10 @@ class SplineSpace(Space):
             knot_vector=knots,
             polynomials=1,
         )
+
+    def derivative_coefficients(self, order: int) -> Floats:
+        """The map from coefficients to the B-spline coefficients of a derivative."""
+        return self.restrict(_differences(self.knot_vector, self.table.degree, order))
 
     def from_taylor(self, taylor: Floats, origins: Floats) -> Floats:
         """The coefficients of a spline, by blossoming.
@@ -183,6 +183,16 @@ def _matrix(
     out = np.zeros(shape)
     out[places] = entries
     return out
+
+
+def _differences(knots: Floats, degree: int, order: int) -> Floats:
+    """The map from a spline's B-spline coefficients to those of a derivative."""
+    size = len(knots) - degree - 1
+    rows = np.eye(size)
+    for k in range(1, order + 1):
+        spans = knots[degree + 1 : size + degree + 1 - k] - knots[k:size]
+        rows = np.diff(rows, axis=0) * ((degree + 1 - k) / spans)[:, None]
+    return rows
 
 
 def _b_splines(

@@ -202,6 +202,14 @@ class Observations:
         y = (self.rows.y[self.used] - self.offset) / self.scale
         return self.knot, y - self.y[self.knot], self.row_weights
 
+    @property
+    def case_rows(self) -> Ints:
+        """The input position of each case. A tie of duplicates has that of its first row."""
+        rows = np.arange(len(self.rows.x))[self.used]
+        if self.knot is None or self.replicated:
+            return rows
+        return np.minimum.reduceat(rows, np.searchsorted(self.knot, np.arange(len(self.x))))
+
     def same_as(self, other: "Observations") -> bool:
         """Whether two sets of rows agree in x and y, in any order."""
         ours, theirs = (np.sort(data.rows.y[data.used]) for data in (self, other))

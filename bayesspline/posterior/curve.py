@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesspline.arrays import Floats
+from bayesspline.basis.base import Basis
 from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import Axis, check_aligned
 from bayesspline.inputs.observations import read_weights
@@ -36,6 +37,8 @@ class Curve(ABC):
     """
 
     _law: Law
+    # None for a knot at every x.
+    _basis: Basis | None
     _axis: Axis
     _labels: tuple[str, str]
 
@@ -74,6 +77,12 @@ class Curve(ABC):
     def to_arviz(self) -> "xr.DataTree":
         """Return draws in the form that ArviZ reads."""
 
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def _query(self, x: Any) -> Query:
         query = self._rows if x is None else Query.of(*self._axis.read(x, "x"))
         self._check_reach(query.points[[0, -1]] if len(query.points) else query.points)
@@ -94,6 +103,12 @@ class Curve(ABC):
         return order
 
     def _why_rough(self, order: int) -> str:
+        if self._basis is None:
+            remedy = (
+                f"penalty={order + 1}" if order < 3 else f"a BSpline basis of degree {order + 2}"
+            )
+            fault = f"derivative {order} has a mean but no finite variance"
+            return f"With penalty={self._law.smoothness + 1}, {fault}. Fit with {remedy}."
         return (
             f"A basis of degree {self._law.smoothness} has no derivative {order}. Raise `degree`."
         )

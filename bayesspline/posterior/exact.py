@@ -77,17 +77,6 @@ class Posterior(Curve):
             options["weights"] = self._data.weight_unit * self._data.count / self._data.n_rows
         return self.band(x, **options)
 
-    def _why_rough(self, order: int) -> str:
-        if self._basis is not None:
-            return super()._why_rough(order)
-        remedy = (
-            f"penalty={order + 1}"
-            if order < 3
-            else f"basis=BSpline(degree={order + 2}) and penalty={order + 1}"
-        )
-        fault = f"derivative {order} has a mean but no finite variance"
-        return f"With penalty={self._penalty}, {fault}. Fit with {remedy}."
-
     def _law_of(self, kind: str) -> Law:
         if kind != "confidence" or not isinstance(self._smoothing, FixedSmoothing):
             return super()._law_of(kind)
@@ -236,12 +225,6 @@ class Posterior(Curve):
         """
         return report.summarise(self._smoothing, self._basis, prob)
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
     @arguments.checks_keywords
     def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
         """Return independent draws in the form that ArviZ reads.
@@ -262,7 +245,7 @@ class Posterior(Curve):
         -------
         xarray.DataTree
         """
-        size, grid = -(-arguments.whole("size", size, 1) // export.CHAINS) * export.CHAINS, None
+        size, grid = export.whole_chains(size), None
         if x is not None:
             column, numbers = self._axis.read(x, "x")
             if not len(numbers) or np.isnan(numbers).any():

@@ -1,15 +1,14 @@
 """Draws of an exact posterior, as the DataTree that ArviZ reads."""
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesspline.arrays import Floats
-from bayesspline.inputs.arguments import MAX_VALUES
+from bayesspline.inputs.arguments import MAX_VALUES, whole
 from bayesspline.posterior import student
-from bayesspline.posterior.law import Mixture
+from bayesspline.posterior.law import Mixture, Nodes
 from bayesspline.posterior.smoothing import IntegratedSmoothing, Smoothing
 
 if TYPE_CHECKING:
@@ -19,13 +18,9 @@ if TYPE_CHECKING:
 CHAINS = 4
 
 
-@dataclass(frozen=True)
-class _Drawn:
-    """Mixture components at drawn values of rho."""
-
-    rho: Floats
-    weights: Floats
-    spread: tuple[Floats, float]
+def whole_chains(size: int) -> int:
+    """Check a number of draws, and round it up to fill the chains."""
+    return -(-whole("size", size, 1) // CHAINS) * CHAINS
 
 
 def refuse_large_export(size: int, rows: int) -> None:
@@ -75,7 +70,7 @@ def _sample(
     rho, first, counts = np.unique(drawn, return_index=True, return_counts=True)
     law = Mixture(
         model.solver,
-        _Drawn(rho, counts / size, (variances[first], smoothing.spread[1])),
+        Nodes(rho, counts / size, (variances[first], smoothing.spread[1])),
         data.offset,
         data.scale,
     )
@@ -113,9 +108,7 @@ def to_arviz(
         )
     refuse_large_export(size, data.count)
     knot, _, weights = data.cases
-    row = np.arange(len(rows.x))[data.used]
-    if len(row) > data.count:
-        row = np.minimum.reduceat(row, np.searchsorted(data.knot, knot))  # type: ignore[arg-type]
+    row = data.case_rows
     order = np.argsort(row)
     row, knot, weights = row[order], knot[order], weights[order] * data.weight_unit
     curves, scalars = _sample(smoothing, data.x, size, rng)

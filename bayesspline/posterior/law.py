@@ -78,6 +78,14 @@ class Components(Protocol):
     def spread(self) -> tuple[Floats, float]: ...
 
 
+class Nodes(NamedTuple):
+    """`Components` that are given outright."""
+
+    rho: Floats
+    weights: Floats
+    spread: tuple[Floats, float]
+
+
 @dataclass(frozen=True)
 class Mixture:
     """A mixture of Student-t processes, of standardised y = (user's y - offset) / scale."""

@@ -30,7 +30,7 @@ _TAIL_NODES = 5
 _MOST_NODES = 2**14
 # The most nodes at which curves are computed.
 _CURVE_NODES = 512
-# Nodes this far below the highest log density are dropped.
+# Rule this far below the highest log density are dropped.
 DEPTH = 18.0
 # Bounds on the error of a rule 2.2 times coarser. For an analytic density the rule's own error
 # is at most that to the power 2.2.
@@ -127,7 +127,7 @@ def refine(
 
 
 @dataclass(frozen=True)
-class Nodes:
+class Rule:
     """Values of rho in increasing order, weights that sum to one, and the integrand's extra."""
 
     rho: Floats
@@ -172,7 +172,7 @@ class Quadrature:
         weights = np.exp(log_density - best)
         total = weights.sum()
         self.log_total = float(best + math.log(total * self._step))
-        self._all_nodes = Nodes(rho, weights / total, extra)
+        self._all_nodes = Rule(rho, weights / total, extra)
         self.nodes = self._all_nodes if len(rho) <= _CURVE_NODES else self._thinned()
 
     def _evaluate(self, u: Floats) -> Floats:
@@ -181,7 +181,7 @@ class Quadrature:
         log_density, extra = self._integrand(rho)
         return np.array([rho, np.fmax(log_density + log_slope, -1e300), extra])
 
-    def _thinned(self) -> Nodes:
+    def _thinned(self) -> Rule:
         """Replace runs of nodes by two-point Gauss rules. A prior with corners needs this."""
         full, index = self._all_nodes, self._index
         runs = index // math.ceil(2 * len(index) / _CURVE_NODES)
@@ -195,10 +195,10 @@ class Quadrature:
         half = np.sqrt(np.maximum(second, 1e-30) + lean**2)
         rho = np.column_stack([centre + lean - half, centre + lean + half]).ravel()
         weights = (mass / 2)[:, None] * (1 + np.outer(lean / half, [1, -1]))
-        return Nodes(rho, weights.ravel(), self._integrand(rho)[1])
+        return Rule(rho, weights.ravel(), self._integrand(rho)[1])
 
     @cached_property
-    def dense(self) -> Nodes:
+    def dense(self) -> Rule:
         """A far finer rule, for the quantiles of lam and sigma."""
         from scipy.interpolate import CubicSpline
 
@@ -211,7 +211,7 @@ class Quadrature:
         cells = u[:-1][np.diff(u) < self._step / 2]
         fine = (cells[:, None] + (np.arange(32) + 0.5) * (self._step / 128)).ravel()
         weights, extra = np.exp(spline(fine).T)
-        return Nodes(self._warp(fine)[0], weights / weights.sum(), extra)
+        return Rule(self._warp(fine)[0], weights / weights.sum(), extra)
 
     def modes(self, least_mass: float) -> list[tuple[float, float]]:
         """The place and mass of each mode of rho's density that holds at least `least_mass`."""

@@ -22,8 +22,8 @@ from bayesspline.compiling import inlined, kernel
 type Message = tuple[float, float, float, float, float, float, float, float, float]
 type Triple = tuple[float, float, float]
 type Order = tuple[int, ...]
-# Sorted distinct x, with y and weights.
-type Data = tuple[Floats, Floats, Floats]
+# Sorted x, y, weights, and the pace: empty, or a factor on q for each gap and the two tails.
+type Data = tuple[Floats, Floats, Floats, Floats]
 # The direction (1 or -1), the place where the filters stand, and the factor that scales gaps.
 type Course = tuple[int, float, float]
 
@@ -172,9 +172,9 @@ def _advance(m: int, s: Message, h: float, q: float) -> tuple[Message, float]:
 
 
 @inlined
-def _step(m: int, state: Floats, lane: int, h: float, y: float, w: float) -> None:
+def _step(m: int, state: Floats, lane: int, h: float, pace: float, y: float, w: float) -> None:
     """Move one lane over a gap and take in the observation there."""
-    s, growth = _advance(m, _load(m, state, lane, LANES), h, state[lane + RATE * LANES])
+    s, growth = _advance(m, _load(m, state, lane, LANES), h, pace * state[lane + RATE * LANES])
     _store(m, state, lane + BEFORE * LANES, s)
     s, square = _observe(m, s, 0, (1.0, 0.0, 0.0), y, w)
     _store(m, state, lane, s)
@@ -229,7 +229,7 @@ def sweep(
     Cost: O((data + points) * count).
     """
     m = len(order)
-    x, y, w = data
+    x, y, w, pace = data
     way, origin, scale = course
     entries = m * (m + 3) // 2
     source = 0 if inclusive else BEFORE * LANES
@@ -241,10 +241,11 @@ def sweep(
             if there == np.inf:
                 break
             h, here, value, weight = (there - here) * scale, there, 0.0, 0.0
+            factor = pace[np.uintp(i + (way < 0))] if len(pace) else 1.0
             if at_knot:
                 value, weight, i = y[np.uintp(i)], w[np.uintp(i)], i + way
             for lane in range(_padded(lanes)):
-                _step(m, state, lane, h, value, weight)
+                _step(m, state, lane, h, factor, value, weight)
             if at_point:
                 column = j * count + group * LANES
                 for row in range(entries):
@@ -273,20 +274,29 @@ def totals(order: Order, states: Floats, count: int) -> tuple[Floats, Floats]:
 
 
 @inlined
-def _marginal(m: int, s: Message, deriv: int) -> tuple[float, float]:
-    """The mean and variance of one entry of the state, by back-substitution."""
+def _functional(m: int, s: Message, a: Triple) -> tuple[float, float]:
+    """The mean and variance of a . state, by back-substitution."""
     p0, z0, p1, z1, u01, p2, z2, u02, u12 = s
-    c0, c1, c2 = 0.0, 0.0, 1.0
-    if deriv == 0:
-        c0, c1, c2 = 1.0, -u01, u01 * u12 - u02
-    if deriv == 1:
-        c1, c2 = 1.0, -u12
-    mean, variance = c0 * z0, c0 / p0
+    c0, c1 = a[0], a[1] - a[0] * u01
+    c2 = a[2] - c0 * u02 - c1 * u12
+    mean, variance = c0 * z0, c0 * c0 / p0
     if m > 1:
         mean, variance = mean + c1 * z1, variance + c1 * c1 / p1
     if m > 2:
         mean, variance = mean + c2 * z2, variance + c2 * c2 / p2
     return mean, variance
+
+
+@inlined
+def _merge(m: int, left: Message, right: Message) -> Message:
+    """Join the messages from both sides of a point. The one from the right is mirrored."""
+    p0, z0, p1, z1, u01, p2, z2, u02, u12 = right
+    s, _ = _observe(m, left, 0, (1.0, -u01, u02), z0, p0)
+    if m > 1:
+        s, _ = _observe(m, s, 1, (0.0, -1.0, u12), z1, p1)
+    if m > 2:
+        s, _ = _observe(m, s, 2, (0.0, 0.0, 1.0), z2, p2)
+    return s
 
 
 @kernel
@@ -296,13 +306,10 @@ def combine(order: Order, left: Floats, right: Floats, deriv: int) -> tuple[Floa
     size = len(left) // (m * (m + 3) // 2)
     mean, variance = np.empty(size), np.empty(size)
     for k in range(size):
-        p0, z0, p1, z1, u01, p2, z2, u02, u12 = _load(m, right, k, size)
-        s, _ = _observe(m, _load(m, left, k, size), 0, (1.0, -u01, u02), z0, p0)
-        if m > 1:
-            s, _ = _observe(m, s, 1, (0.0, -1.0, u12), z1, p1)
-        if m > 2:
-            s, _ = _observe(m, s, 2, (0.0, 0.0, 1.0), z2, p2)
-        mean[k], variance[k] = _marginal(m, s, deriv)
+        s = _merge(m, _load(m, left, k, size), _load(m, right, k, size))
+        mean[k], variance[k] = _functional(
+            m, s, (1.0 * (deriv == 0), 1.0 * (deriv == 1), 1.0 * (deriv == 2))
+        )
     return mean, variance
 
 
@@ -357,10 +364,10 @@ def _undo_shock(
 
 
 @inlined
-def _link_shock(m: int, state: Floats, lane: int, h: float, index: int) -> None:
+def _link_shock(m: int, state: Floats, lane: int, h: float, pace: float, index: int) -> None:
     """Apply one shock to a lane's message, and take it back out of the lane's link."""
     v, variance = _shock(m - index, h, index)
-    variance *= state[lane + RATE * LANES]
+    variance *= pace * state[lane + RATE * LANES]
     before = _load(m, state, lane, LANES)
     s, t, (g0, g1, g2) = _blur(m - index, before, v, variance)
     _store(m, state, lane, s)
@@ -407,7 +414,7 @@ def link(
     then products, where Taylor's formula over a wide gap would cancel.
     """
     m = len(order)
-    x, y, w = data
+    x, y, w, pace = data
     _, origin, scale = course
     gains, spreads = np.zeros((len(points), count, m, m)), np.zeros((len(points), count, m, m))
     for group in range(len(states)):
@@ -418,15 +425,16 @@ def link(
             if there == np.inf:
                 break
             h, here, value, weight = (there - here) * scale, there, 0.0, 0.0
+            factor = pace[i] if len(pace) else 1.0
             if at_knot:
                 value, weight, i = y[i], w[i], i + 1
             for lane in range(_padded(lanes)):
                 _store(m, state, lane, _shift(_load(m, state, lane, LANES), h))
-                _link_shock(m, state, lane, h, 0)
+                _link_shock(m, state, lane, h, factor, 0)
                 if m > 1:
-                    _link_shock(m, state, lane, h, 1)
+                    _link_shock(m, state, lane, h, factor, 1)
                 if m > 2:
-                    _link_shock(m, state, lane, h, 2)
+                    _link_shock(m, state, lane, h, factor, 2)
                 _link_observation(m, state, lane, value, weight)
             if at_point:
                 for lane in range(lanes):
@@ -442,3 +450,44 @@ def link(
                             spreads[j, group * LANES + lane, row, col], state[at] = state[at], 0.0
                 j += 1
     return gains, spreads
+
+
+@inlined
+def _shock_score(m: int, before: Message, posterior: Message, h: float, index: int) -> float:
+    """Twice the slope of the log likelihood in q, through one shock on the way to a point."""
+    v, variance = _shock(m - index, h, index)
+    p0, z0, p1, z1, u01, p2, z2, u02, u12 = before
+    t0, t1, t2 = v[0] + u01 * v[1] + u02 * v[2], v[1] + u12 * v[2], v[2]
+    b0, b1, b2 = p0 * t0, p1 * t1, p2 * t2
+    mean, spread = _functional(m, posterior, (b0, b0 * u01 + b1, b0 * u02 + b1 * u12 + b2))
+    pull = mean - (b0 * z0 + b1 * z1 + b2 * z2)
+    return variance * (pull * pull + spread - (b0 * t0 + b1 * t1 + b2 * t2))
+
+
+@kernel
+def deviance(order: Order, data: Data, scale: float) -> float:
+    """The sum of `totals` where the pace is q itself and weights are precisions. x may be tied."""
+    states, nowhere = start(np.ones(1)), np.empty(0)
+    sweep(order, data, nowhere, (1, data[0][0], scale), False, states, 1, nowhere)
+    log_det, squares = totals(order, states, 1)
+    return log_det[0] + squares[0]
+
+
+@kernel
+def deviance_gradient(order: Order, data: Data, scale: float) -> tuple[Floats, Floats, Floats]:
+    """The slopes of `deviance` in y, in the weights and in the pace."""
+    m, (x, y, w, _) = len(order), data
+    n = len(x)
+    left, right = np.empty(n * m * (m + 3) // 2), np.empty(n * m * (m + 3) // 2)
+    sweep(order, data, x, (1, x[0], scale), False, start(np.ones(1)), 1, left)
+    sweep(order, data, x, (-1, x[-1], scale), True, start(np.ones(1)), 1, right)
+    by_y, by_weight, by_pace = np.empty(n), np.empty(n), np.zeros(n + 1)
+    for i in range(n):
+        before = _load(m, left, i, n)
+        posterior = _merge(m, before, _load(m, right, i, n))
+        mean, variance = _functional(m, posterior, (1.0, 0.0, 0.0))
+        by_y[i], by_weight[i] = 2 * w[i] * (y[i] - mean), (y[i] - mean) ** 2 + variance
+        h = (x[i] - x[max(i - 1, 0)]) * scale
+        for index in range(m):
+            by_pace[i] -= _shock_score(m, before, posterior, h, index)
+    return by_y, by_weight, by_pace

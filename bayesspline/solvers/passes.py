@@ -34,7 +34,7 @@ class Passes:
     Parameters
     ----------
     data
-        x, y and weights.
+        x, y, weights and the pace.
     penalty
         The order m.
     scale
@@ -140,7 +140,7 @@ class Passes:
                 skip = 0
         final = np.empty(self._entries * self.count)
         self._sweep(
-            Stretch((_NOWHERE,) * 3, np.array([here]), slice(1), here, here),
+            Stretch((_NOWHERE,) * 4, np.array([here]), slice(1), here, here),
             1,
             here,
             True,
@@ -163,7 +163,7 @@ class Passes:
         )
 
     def _stretches(self, points: Floats) -> list[Stretch]:
-        x, y, w = self.data
+        x, y, w, pace = self.data
         knots_each, points_each = max(_WORK // max(self.count, 16), 1), max(BLOCK // self.count, 1)
         knot_cuts, point_cuts = [0, len(x)], [0, len(points)]
         if len(x) > knots_each or len(points) > points_each:
@@ -175,5 +175,7 @@ class Passes:
             i, j = slice(*knot_cuts[k : k + 2]), slice(*point_cuts[k : k + 2])
             parts = [part for part in (x[i], points[j]) if len(part)]
             first, last = min(part[0] for part in parts), max(part[-1] for part in parts)
-            stretches.append(Stretch((x[i], y[i], w[i]), points[j], j, first, last))
+            stretches.append(
+                Stretch((x[i], y[i], w[i], pace[i.start : i.stop + 1]), points[j], j, first, last)
+            )
         return stretches

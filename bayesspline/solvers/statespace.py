@@ -39,9 +39,14 @@ class StateSpace:
         Sorted distinct x, at least `penalty` and at least two of them, with y and weights.
     penalty
         The derivative that is penalised: 1, 2 or 3.
+    pace
+        Factors on 1 / lam for the left tail, each gap and the right tail.
     """
 
-    def __init__(self, x: Floats, y: Floats, weights: Floats, penalty: int) -> None:
+    def __init__(
+        self, x: Floats, y: Floats, weights: Floats, penalty: int, pace: Floats | None = None
+    ) -> None:
+        self._pace = np.empty(0) if pace is None else pace
         self.x, self.y, self.weights = x, y, weights
         self.null_size = penalty
         self.smoothness = penalty - 1
@@ -51,7 +56,14 @@ class StateSpace:
         self._recent: tuple[float, list[Residuals]] | None = None
 
     def _passes(self, rho: Floats) -> Passes:
-        return Passes((self.x, self.y, self.weights), self.null_size, self._scale, rho)
+        return Passes((self.x, self.y, self.weights, self._pace), self.null_size, self._scale, rho)
+
+    def _pace_after(self, points: Floats) -> Floats:
+        return (
+            self._pace[np.searchsorted(self.x, points, side="right")]
+            if len(self._pace)
+            else np.ones(len(points))
+        )
 
     @cached_property
     def _null_fit(self) -> tuple[float, float]:
@@ -188,7 +200,9 @@ class StateSpace:
             loadings[:-1, k] += factor * gaps ** (k + 1)
             loadings[1:, k] += (-1) ** k * factor * gaps ** (k + 1)
         mean, variance = self._functional(points, loadings, rho)
-        variance += _BRIDGE[m] * np.sum(gaps ** (2 * m + 1)) * np.exp(-rho)
+        variance += (
+            _BRIDGE[m] * (gaps ** (2 * m + 1) @ self._pace_after(points[:-1])) * np.exp(-rho)
+        )
         return mean / self._scale, variance / self._scale**2
 
     def difference(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
@@ -227,6 +241,7 @@ class StateSpace:
             gradient = np.einsum("...ij,...i", unit, precision * misfit)
             higher = (-1) ** m * passes.rates[:, None] * gradient[..., ::-1]
             derivatives[where] = weights @ np.concatenate([state, higher], axis=-1)
+        derivatives[:, m:] *= self._pace_after(breaks[:-1])[:, None]
         derivatives[[0, -1], m:] = 0.0
         derivatives *= [self._scale**k / math.factorial(k) for k in range(2 * m)]
         return PPoly(derivatives.T[::-1], breaks)

@@ -1,0 +1,45 @@
+"""A column of group labels."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_labels(values: Any, name: str) -> "pd.Index":
+    """Read labels of any hashable type."""
+    import pandas as pd
+
+    if not isinstance(values, pd.Series | pd.Index | pd.Categorical | list):
+        values = np.atleast_1d(np.asarray(values))
+        if values.ndim > 1:
+            raise ValueError(f"{name} must be one column of labels, but has shape {values.shape}.")
+    return pd.Index(values, tupleize_cols=False)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The distinct labels of a column: sorted, or in a categorical's own order."""
+
+    labels: "pd.Index"
+
+    @classmethod
+    def of(cls, labels: "pd.Index") -> "Levels":
+        """The labels that occur."""
+        import pandas as pd
+
+        return cls(pd.Index(list(labels.factorize(sort=True)[1]), tupleize_cols=False))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def codes(self, labels: "pd.Index") -> Ints:
+        """The place of each label among the levels. New labels get the places after them."""
+        codes = self.labels.get_indexer(labels)
+        codes[codes < 0] = len(self) + labels[codes < 0].factorize(use_na_sentinel=False)[0]
+        return np.asarray(codes)

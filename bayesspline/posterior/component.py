@@ -1,0 +1,116 @@
+"""The result for one curve of a larger model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.basis.base import Basis
+from bayesspline.inputs.columns import Axis
+from bayesspline.inputs.query import Query
+from bayesspline.posterior import export
+from bayesspline.posterior.curve import Curve, Seed
+from bayesspline.posterior.law import Law
+from bayesspline.posterior.marginals import Marginal, Sampled
+from bayesspline.posterior.summary import Summary
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a curve lives: its rows, their axis, the names of x and the curve, and its basis."""
+
+    rows: Query
+    axis: Axis
+    labels: tuple[str, str]
+    basis: Basis | None
+
+
+class SampledCurve(Curve):
+    """The posterior of one curve in a PyMC or additive model, with all the calls of `Curve`."""
+
+    def __init__(
+        self,
+        law: Law,
+        setting: Setting,
+        scalars: Mapping[str, Floats],
+        notes: Sequence[str] = (),
+        points: tuple[Floats, Floats] | None = None,
+        predicts: bool = False,
+    ) -> None:
+        self._law, self._setting, self._scalars = law, setting, scalars
+        self._axis, self._labels, self._basis = setting.axis, setting.labels, setting.basis
+        self._notes, self._points, self._predicts = notes, points, predicts
+
+    @property
+    def _rows(self) -> Query:
+        return self._setting.rows
+
+    def _scatter(self) -> tuple[Floats, Floats] | None:
+        return self._points
+
+    def _noise(self, weights: Floats | None, at_rows: bool) -> Floats:
+        if not self._predicts:
+            return super()._noise(weights, at_rows)
+        return np.ones(1) if weights is None else 1 / weights
+
+    def _scalar(self, name: str) -> Marginal:
+        if name not in self._scalars:
+            raise AttributeError(
+                f"This curve has no single {name}. It has: {', '.join(self._scalars)}."
+            )
+        return Sampled(self._scalars[name])
+
+    @property
+    def amplitude(self) -> Marginal:
+        """The posterior of the prior sd of the penalised part, root mean square over the rows."""
+        return self._scalar("amplitude")
+
+    @property
+    def lam(self) -> Marginal:
+        """The posterior of lam. Where there is no sigma, it is taken as 1."""
+        return self._scalar("lam")
+
+    @property
+    def df(self) -> Marginal:
+        """The posterior of the effective degrees of freedom, where they are defined."""
+        return self._scalar("df")
+
+    @property
+    def sigma(self) -> Marginal:
+        """The posterior of the noise's sd, where there is one."""
+        return self._scalar("sigma")
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Summarise the curve's hyperparameters.
+
+        Parameters
+        ----------
+        prob
+            The probability of the intervals.
+        """
+        facts = {"curve": "a knot at every x" if self._basis is None else repr(self._basis)}
+        marginals = {name: Sampled(draws) for name, draws in self._scalars.items()}
+        return Summary.of(f"Posterior of {self._labels[1]}", facts, marginals, prob, self._notes)
+
+    def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
+        """Return draws of the curve, as `f`, in the form that ArviZ reads.
+
+        They are shuffled, so judge convergence on the model's own trace.
+
+        Parameters
+        ----------
+        size
+            The number of draws, which is rounded up to fill four chains.
+        x
+            The points. The default is the rows.
+        rng
+            A seed or a generator.
+        """
+        draws = {"posterior": {"f": self.draws(x, export.whole_chains(size), rng=rng)}}
+        constants = {"constant_data": {"x": self._query(x).column.values}}
+        return export.data_tree(draws, constants, {"f": ["point"], "x": ["point"]}, {}, {})

@@ -1,0 +1,88 @@
+"""The posterior of a curve that is known through draws of its coefficients."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.basis.table import Table
+from bayesspline.posterior import student
+from bayesspline.posterior.law import Batch, NewRows
+from bayesspline.posterior.marginals import Marginal, Sampled
+from bayesspline.progress import slices, track
+from bayesspline.solvers.base import BLOCK
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PPoly
+
+
+@dataclass(frozen=True)
+class DrawnLaw:
+    """A `Law` from equally weighted draws: `coef` is (table's functions, draws)."""
+
+    table: Table
+    coef: Floats
+    sigma: Floats | None = None
+
+    @property
+    def smoothness(self) -> float:
+        return self.table.degree
+
+    def _blocks(self, points: Floats, deriv: int) -> Iterator[tuple[slice, Floats]]:
+        for where in track(slices(len(points), 8 * BLOCK // self.coef.shape[1]), "Evaluating"):
+            yield where, self.table.sparse(*self.table.local(points[where], deriv)) @ self.coef
+
+    def mean(self, points: Floats, deriv: int) -> Floats:
+        return self.table.evaluate(points, self.coef.mean(axis=1, keepdims=True), deriv)[:, 0]
+
+    def sd(self, points: Floats, deriv: int) -> Floats:
+        return np.concatenate([values.std(axis=1) for _, values in self._blocks(points, deriv)])
+
+    def limits(self, points: Floats, deriv: int, tail: float, new: NewRows | None) -> Floats:
+        parts, points = [], points if new is None else points[new.place]
+        for where, values in self._blocks(points, deriv):
+            if new is None or self.sigma is None:
+                ends = np.quantile(np.sort(values), [tail, 1 - tail], axis=1)
+            else:
+                weights = np.full(len(self.sigma), 1 / len(self.sigma))
+                ends = student.limits(
+                    values,
+                    np.outer(np.sqrt(new.variance[where]), self.sigma),
+                    weights,
+                    np.inf,
+                    tail,
+                )
+            parts.append(np.vstack([values.mean(axis=1), ends]))
+        return np.hstack(parts)
+
+    def prob_positive(self, points: Floats, deriv: int) -> Floats:
+        return np.concatenate(
+            [(values > 0).mean(axis=1) for _, values in self._blocks(points, deriv)]
+        )
+
+    def sample(
+        self, points: Floats, deriv: int, size: int, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        # No draw repeats until every one has been used.
+        chosen, design = (
+            np.resize(rng.permutation(self.coef.shape[1]), size),
+            self.table.sparse(*self.table.local(points, deriv)),
+        )
+        for batch in slices(size, 4 * BLOCK // len(points)):
+            node = chosen[batch]
+            yield Batch(
+                design @ self.coef[:, node],
+                np.zeros(len(node)) if self.sigma is None else self.sigma[node],
+                node,
+            )
+
+    def integral(self, a: float, b: float, sign: float) -> Marginal:
+        return Sampled(sign * self.table.integrals(a, b) @ self.coef)
+
+    def difference(self, a: float, b: float, sign: float) -> Marginal:
+        return Sampled(sign * np.diff(self.table.evaluate(np.array([a, b]), self.coef), axis=0))
+
+    def polynomial(self) -> "PPoly":
+        return self.table.polynomial(self.coef.mean(axis=1))

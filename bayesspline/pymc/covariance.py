@@ -1,0 +1,80 @@
+"""The spline's kernel, for PyMC's Gaussian processes."""
+
+import math
+from typing import Any
+
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesspline.basis.penalties import wiener_covariance
+from bayesspline.inputs import arguments
+
+
+class SplineCov(pm.gp.cov.Covariance):
+    """The covariance sigma^2 / lam * K(s, t) of a smoothing spline, plus that of its polynomial.
+
+    K is `bayesspline.reproducing_kernel`. As `polynomial_scale` grows, regression with this
+    covariance tends to `bayesspline.fit` at the same lam and sigma.
+
+    Parameters
+    ----------
+    input_dim
+        The number of columns of X.
+    polynomial_scale
+        The prior sd of the curve's value, and of each derivative below `penalty`, at `origin`:
+        one number, or one for each. Zero pins them, for use in a sum with other terms.
+    lam, sigma
+        Numbers or variables.
+    penalty
+        m, the derivative that is penalised.
+    origin
+        Where the process starts. Put it near the data.
+    active_dims
+        The one column of X to use, in a list.
+    """
+
+    @arguments.checks_keywords
+    def __init__(
+        self,
+        input_dim: int = 1,
+        *,
+        polynomial_scale: Any,
+        lam: Any = 1.0,
+        sigma: Any = 1.0,
+        penalty: int = 2,
+        origin: float = 0.0,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, active_dims)
+        if self.n_dims != 1:
+            raise ValueError(
+                "A spline is over one column of X. Choose it with active_dims=[column]."
+            )
+        self.penalty, self.origin, self.variance = (
+            arguments.whole("penalty", penalty, 1),
+            origin,
+            sigma**2 / lam,
+        )
+        self.polynomial_scale = pt.broadcast_to(
+            pt.as_tensor(polynomial_scale).astype("float64"), (self.penalty,)
+        )
+
+    def _between(self, s: Any, t: Any) -> Any:
+        s, t = s.astype("float64") - self.origin, t.astype("float64") - self.origin
+        total = (
+            self.variance * wiener_covariance(s, t, self.penalty, pt)
+            + self.polynomial_scale[0] ** 2
+        )
+        for k in range(1, self.penalty):
+            total += (self.polynomial_scale[k] / math.factorial(k)) ** 2 * (s * t) ** k
+        return total
+
+    def full(self, X: Any, Xs: Any = None) -> Any:
+        """Return the covariance between the rows of X and those of Xs, or of X itself."""
+        X, Xs = self._slice(X, Xs)
+        return self._between(X[:, 0][:, None], (X if Xs is None else Xs)[:, 0][None, :])
+
+    def diag(self, X: Any) -> Any:
+        """Return the variance at each row of X."""
+        X, _ = self._slice(X, None)
+        return self._between(X[:, 0], X[:, 0])

@@ -1,0 +1,134 @@
+"""Between NumPy and PyTensor: evaluating a table, and reading values out of models and traces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import rvs_in_graph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors
+
+from bayesspline.arrays import Floats
+from bayesspline.basis.table import Table
+from bayesspline.inputs import arguments
+
+# For graphs that run a few times, where compiling would cost more than it saves.
+INTERPRETED = "FAST_COMPILE"
+
+
+def is_tensor(value: Any) -> bool:
+    """Whether a value is symbolic."""
+    return isinstance(value, pytensor.graph.Variable)
+
+
+def is_random(value: Any) -> bool:
+    """Whether a value depends on a random variable."""
+    return is_tensor(value) and bool(rvs_in_graph(value))
+
+
+def current_model(what: str, name: str | None = None) -> pm.Model:
+    """The model in context, which must not yet have a component called `name`."""
+    model = pm.Model.get_context(error_if_none=False)
+    if model is None:
+        raise TypeError(f"{what} needs a model. Call it inside a `with pm.Model():` block.")
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f'{what} takes its name first, as in {what}("f", x, ...).')
+    if name is not None and any(
+        model.name_for(name + end) in model.named_vars for end in ("", "_coef")
+    ):
+        raise ValueError(
+            f"The model already has something named {name!r}. Give each {what} its own name."
+        )
+    return model
+
+
+def positive(name: str, value: Any, vector: bool = False) -> Any:
+    """A positive number or variable, as a tensor. With `vector` it may have one per row."""
+    if not is_tensor(value):
+        value = (
+            np.asarray(value, dtype=float)
+            if vector and np.ndim(value)
+            else arguments.positive(name, value)
+        )
+        if not np.all((value > 0) & (value < np.inf) | np.isnan(value)):
+            raise ValueError(f"{name} must be positive and finite.")
+    tensor = pt.as_tensor(value, dtype=None if is_tensor(value) else "float64").astype("float64")
+    if tensor.ndim > vector:
+        raise ValueError(
+            f"{name} must be one number{' or one per row' * vector}, but has {tensor.ndim} "
+            "dimensions."
+        )
+    return tensor
+
+
+def present_value(value: Any, model: pm.Model) -> Any:
+    """Data as they are, or a variable's value at the model's starting point."""
+    if not is_tensor(value):
+        return value
+    if not is_random(value):
+        return value.eval(mode=INTERPRETED)
+    (value,) = model.replace_rvs_by_values([value])
+    return model.compile_fn(
+        value, inputs=model.value_vars, on_unused_input="ignore", mode=INTERPRETED
+    )(initial_point(model))
+
+
+def initial_point(model: pm.Model) -> dict[str, Floats]:
+    """`Model.initial_point`, without compiling."""
+    from pymc.initial_point import make_initial_point_expression
+
+    values = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=model.rvs_to_initial_values,
+        return_transformed=True,
+    )
+    arrays = pm.compile([], values, mode=INTERPRETED, random_seed=0)()
+    return {variable.name: array for variable, array in zip(model.value_vars, arrays, strict=True)}
+
+
+def draws_of(idata: Any, name: Any) -> Floats:
+    """A variable of a trace's posterior, with chains and draws as one leading axis."""
+    posterior = getattr(idata, "posterior", None)
+    if posterior is None:
+        raise TypeError("idata must be the result of pm.sample, with a posterior group.")
+    if name not in posterior:
+        raise ValueError(
+            f"The trace has no variable {name!r}. Pass the result of sampling this model, with "
+            "all its variables."
+        )
+    values = posterior[name].transpose("chain", "draw", ...).to_numpy()
+    return values.reshape(-1, *values.shape[2:])
+
+
+def over_draws(outputs: Sequence[Any], model: pm.Model, idata: Any) -> list[Floats]:
+    """Tensors at each draw of a trace. One that the draws do not affect has a leading axis of 1."""
+    parents = [
+        parent for parent in ancestors(outputs, blockers=model.free_RVs) if parent in model.free_RVs
+    ]
+    batched = vectorize_graph(
+        list(outputs), {parent: pt.as_tensor(draws_of(idata, parent.name)) for parent in parents}
+    )
+    values = pytensor.function([], batched, mode=INTERPRETED)()
+    return [
+        value if value.ndim > output.ndim else value[None]
+        for value, output in zip(values, outputs, strict=True)
+    ]
+
+
+def local(table: Table, x: Any, deriv: int) -> tuple[Any, Any]:
+    """`Table.local` for a tensor, with a gradient in x."""
+    if table.period is not None:
+        x = pt.minimum(table.breaks[0] + (x - table.breaks[0]) % table.period, table.breaks[-1])
+    piece = pt.searchsorted(table.edges, pytensor.gradient.disconnected_grad(x), side="right")
+    u = ((x - pt.as_tensor(table.origins)[piece]) / pt.as_tensor(table.widths)[piece])[:, None]
+    *lower, values = (
+        pt.as_tensor(np.ascontiguousarray(coefs))[piece]
+        for coefs in np.moveaxis(table.derivative(deriv), -1, 0)
+    )
+    for coefs in reversed(lower):
+        values = values * u + coefs
+    return pt.as_tensor(table.columns)[piece], values
