@@ -1,4 +1,4 @@
-"""Where the examples save their pictures: the folder in $FIGURES, or build/figures."""
+"""What the examples share. They save their pictures in $FIGURES, or else in build/figures."""
 
 import os
 from pathlib import Path
@@ -9,3 +9,10 @@ def save(figure, name):
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
     print("Saved", path)
+
+
+def sample(**options):
+    """`pm.sample`, seeded and quiet."""
+    import pymc as pm
+
+    return pm.sample(chains=4, random_seed=1, progressbar=False, **options)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import read_numbers
+from bayesspline.inputs.columns import Axis, read_numbers
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ def reproducing_kernel(s: Any, t: Any = None, *, penalty: int = 2, origin: float
     array([[1., 1.],
            [1., 2.]])
     """
+    origin = Axis().number(origin, "origin")
     rows = read_numbers(s, "s") - origin
     columns = rows if t is None else read_numbers(t, "t") - origin
     arguments.refuse_large_matrix(len(rows), len(columns), "The kernel matrix")

@@ -1,5 +1,6 @@
 """`compare`: the posterior beside the usual frequentist fits."""
 
+import contextlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from bayesspline import selection
 from bayesspline.fitting import fit_observations
-from bayesspline.frequentist.validation import cross_validate_observations
+from bayesspline.frequentist.validation import NoBasisError, cross_validate_observations
 from bayesspline.inputs import arguments
 from bayesspline.inputs.observations import Observations, Rows
 from bayesspline.posterior.exact import Posterior
@@ -136,7 +137,8 @@ def compare(
 ) -> Comparison:
     """Set the posterior beside the GCV, LOOCV and REML splines and a regression spline.
 
-    The regression spline is the natural cubic one that `cross_validate` picks.
+    The regression spline is the natural cubic one that `cross_validate` picks. It is left out
+    where some row cannot be predicted from the others, as when one x lies very far away.
 
     Parameters
     ----------
@@ -170,5 +172,6 @@ def compare(
     results = {
         name: fit_observations(observations, None, penalty, lam) for name, lam in standard.items()
     }
-    results["regression spline"] = cross_validate_observations(observations, None, None).best
+    with contextlib.suppress(NoBasisError):
+        results["regression spline"] = cross_validate_observations(observations, None, None).best
     return Comparison(results | own, prob)

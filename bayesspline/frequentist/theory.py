@@ -23,7 +23,10 @@ type Truth = Callable[[Any], Any]
 def _evaluate(truth: Truth, x: Any) -> Floats:
     if not callable(truth):
         raise TypeError("truth must be a function that takes an array of x.")
-    return np.broadcast_to(read_numbers(truth(x), "truth(x)"), len(x))
+    values = read_numbers(truth(x), "truth(x)")
+    if len(values) not in (1, len(x)) or np.isnan(values).any():
+        raise ValueError("truth(x) must give a number for each x, and none missing.")
+    return np.broadcast_to(values, len(x))
 
 
 @arguments.checks_keywords
@@ -165,8 +168,9 @@ def design_diagnostics(x: Any, basis: Basis, truth: Truth | None = None) -> Desi
     error = projected = None
     if truth is not None:
         grid = np.linspace(breaks[:-1], np.nextafter(breaks[1:], -np.inf), 32).ravel()
-        coef, error = _minimax(sparse.csr_array(basis.design(grid)), _evaluate(truth, grid))
-        projected = float(np.abs(design.T @ (_evaluate(truth, x) - design @ coef)).max() / len(x))
+        on_grid, at_rows = (basis._space.sparse(*basis._space.table.local(at)) for at in (grid, x))
+        coef, error = _minimax(on_grid, _evaluate(truth, grid))
+        projected = float(np.abs(design.T @ (_evaluate(truth, x) - at_rows @ coef)).max() / len(x))
     counts = np.histogram(basis._space.table.wrap(x), breaks)[0]
     return DesignDiagnostics(
         float(values[0]) if regular else 0.0, float(values[-1]), norm, counts, error, projected

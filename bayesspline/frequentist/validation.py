@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 _LEAST_SQUARES = np.array([-np.inf])
 
 
+class NoBasisError(ValueError):
+    """No candidate can be cross-validated."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation:
     """The scores of some bases, and the fit in the best one. `cross_validate` makes it.
@@ -108,16 +112,16 @@ def cross_validate_observations(
     """`cross_validate`, for rows that are already read."""
     import pandas as pd
 
-    if isinstance(bases, Basis):
+    bases = _default_bases(len(data.x)) if bases is None else bases
+    if not isinstance(bases, Iterable) or not (bases := list(bases)):
         raise TypeError(
             "bases must be several bases, such as [BSpline(n_basis=k) for k in range(4, 20)]."
         )
     folds = None if folds is None else arguments.whole("folds", folds, 2, data.count)
-    bases = _default_bases(len(data.x)) if bases is None else bases
     bound = [bind(basis, data.x, data.rows.axis, None, least_squares=True) for basis in bases]
     scores = np.array([_score(data, basis, folds) for basis in track(bound, "Cross-validating")])
     if not np.isfinite(scores).any():
-        raise ValueError(
+        raise NoBasisError(
             "With rows held out, the data determine none of the bases. Give smaller ones."
         )
     # Of scores that differ only by rounding, the first wins.

@@ -62,7 +62,9 @@ def suggest(wrong: Any, options: Iterable[Any]) -> str:
 
 def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Make a misspelt keyword's error say which keywords there are."""
-    known = [name for name in inspect.signature(function).parameters if name != "self"]
+    parameters = inspect.signature(function).parameters
+    places = sum(parameter.kind != parameter.KEYWORD_ONLY for parameter in parameters.values())
+    known = [name for name in parameters if name != "self"]
 
     title = function.__qualname__.removesuffix(".__init__")
 
@@ -74,6 +76,10 @@ def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
                     f"{title}() got an unexpected keyword argument {name!r}. "
                     + suggest(name, known)
                 )
+        if len(args) > places:
+            raise TypeError(
+                f"{title}() got too many unnamed arguments. Name them: {', '.join(known)}."
+            )
         return function(*args, **kwargs)
 
     return checked

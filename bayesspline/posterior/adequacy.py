@@ -8,34 +8,33 @@ from bayesspline.basis.spaces import Space
 from bayesspline.basis.table import Table, centres
 from bayesspline.solvers.triangles import piece_triangles
 
-_LEVEL = 5e-4
+# A basis whose lack of fit has a p-value below this is too small.
+LEVEL = 5e-4
 
 
-def too_small(
-    table: Table,
-    rank: int,
-    x: Floats,
-    residuals: Floats,
-    weights: Floats,
-    scatter: float,
-    count: int,
-) -> bool:
-    """Whether freer curves explain more of the least-squares residuals than chance would.
+def lack_of_fit(table: Table, rank: float, x: Floats, residuals: Floats, weights: Floats) -> float:
+    """The least p-value for freer curves explaining the residuals of a fit with `rank` df.
 
-    The freer curves are separate polynomials on the basis's intervals, and then on their halves.
-    `x` is sorted, `rank` is the basis's dimension on it, and `scatter` is the sum of squares
-    within ties of the `count` cases.
+    The freer curves are separate polynomials on the basis's intervals, on their halves, and on
+    short runs of x.
     """
-    x, total = table.wrap(x), weights @ residuals**2 + scatter
-    order = np.argsort(x, kind="stable")
-    for breaks in table.breaks, np.union1d(table.breaks, centres(table.breaks)):
-        pieces = Space.of_pieces(breaks, table.degree).table
-        triangles, _ = piece_triangles(pieces, x[order], residuals[order], weights[order])
-        diagonal = np.diagonal(triangles, axis1=1, axis2=2)[:, :-1]
-        seen = diagonal > 1e-9 * diagonal[:, :1]
-        explained, freer = np.sum(triangles[:, :-1, -1][seen] ** 2), np.count_nonzero(seen)
-        if rank < freer < count and explained > 1e-24 * count:
-            ratio = explained / (freer - rank) / max((total - explained) / (count - freer), 1e-300)
-            if fdtrc(freer - rank, count - freer, ratio) < _LEVEL:
-                return True
-    return False
+    order = np.argsort(x := table.wrap(x))
+    x, residuals, weights = x[order], residuals[order], weights[order]
+    runs = np.union1d(table.breaks[[0, -1]], x[:: max(4 * (table.degree + 1), len(x) // 2000)])
+    partitions = table.breaks, np.union1d(table.breaks, centres(table.breaks)), runs
+    tables = (Space.of_pieces(breaks, table.degree).table for breaks in partitions)
+    return min(_p_value(*piece_triangles(pieces, x, residuals, weights), rank) for pieces in tables)
+
+
+def _p_value(triangles: Floats, counts: Floats, rank: float) -> float:
+    """An F test in which each interval has its own noise, with Satterthwaite's dof."""
+    diagonal, squares = np.diagonal(triangles, axis1=1, axis2=2)[:, :-1], triangles[..., -1] ** 2
+    seen = diagonal > 1e-9 * diagonal[:, :1]
+    explained, used = (squares[:, :-1] * seen).sum(axis=1), seen.sum(axis=1)
+    share, tested = 1 - rank / used.sum(), counts > used
+    if share <= 0 or not tested.any() or explained.sum() < 1e-24 * counts.sum():
+        return 1.0
+    explained, used, spare = explained[tested], used[tested], (counts - used)[tested]
+    expected = np.maximum(used * (squares[tested].sum(axis=1) - explained) / spare, 1e-100)
+    above, below = (expected.sum() ** 2 / np.sum(expected**2 / dof) for dof in (used, spare))
+    return float(fdtrc(share * above, below, explained.sum() / (share * expected.sum())))

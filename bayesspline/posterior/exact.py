@@ -17,7 +17,7 @@ from bayesspline.posterior.curve import Curve, Seed
 from bayesspline.posterior.law import Law, Mixture
 from bayesspline.posterior.marginals import Marginal
 from bayesspline.posterior.priors import log_mass
-from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Smoothing
+from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
 from bayesspline.posterior.summary import Summary
 from bayesspline.solvers.spectral import Spectral
 
@@ -145,6 +145,13 @@ class Posterior(Curve):
         """Return S, with ``S @ y`` the posterior mean at the rows. Its trace is df's mean."""
         return self.equivalent_kernel(None)
 
+    def _penalised_model(self) -> Model:
+        if self._penalty is None:
+            raise ValueError(
+                "A least-squares fit has no penalty to weigh. Use one with lam above 0."
+            )
+        return self._smoothing.model
+
     def df_at(self, lam: float) -> float:
         """Return the degrees of freedom that a value of lam gives on these data.
 
@@ -153,7 +160,7 @@ class Posterior(Curve):
         lam
             A number from 0 to inf.
         """
-        model = self._smoothing.model
+        model = self._penalised_model()
         return float(model.solver.degrees(np.array([model.rho_at_lam(lam)])).df[0])
 
     def lam_at(self, df: float) -> float:
@@ -164,7 +171,7 @@ class Posterior(Curve):
         df
             The trace of S.
         """
-        model = self._smoothing.model
+        model = self._penalised_model()
         return math.exp(model.rho_at_df(df) + model.log_unit)
 
     @property

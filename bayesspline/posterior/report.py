@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from bayesspline.basis.base import Basis
-from bayesspline.posterior.adequacy import too_small
-from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
+from bayesspline.posterior import adequacy
+from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Smoothing
 from bayesspline.posterior.summary import Summary
 from bayesspline.solvers.spectral import Spectral
 
@@ -42,21 +42,8 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
         notes += _lam_notes(smoothing)
     elif isinstance(smoothing, FixedSmoothing) and smoothing.description.startswith("chosen"):
         notes += _choice_notes(smoothing)
-    solver = model.solver
-    if basis is not None and _too_small(model):
-        notes.append(
-            "The basis is too small for the data: freer curves fit them clearly better, so the "
-            "mean is biased and the bands do not allow for it. Use more functions, or no basis."
-        )
-    elif (
-        basis is not None
-        and not smoothing.description.startswith("fixed")
-        and solver.max_df < len(data.x)
-        and smoothing.typical_df() > 0.1 * solver.null_size + 0.9 * solver.max_df + 1e-9
-    ):
-        notes.append(
-            "The basis may be too small: the fit uses nearly all of its degrees of freedom."
-        )
+    if basis is not None and not model.unpenalised:
+        notes += _size_notes(smoothing)
     return Summary.of(title, facts, marginals, prob, notes)
 
 
@@ -68,13 +55,23 @@ def _describe(basis: Basis | None, null_size: int) -> str:
     )
 
 
-def _too_small(model: Model) -> bool:
-    data, solver = model.observations, model.solver
+def _size_notes(smoothing: Smoothing) -> list[str]:
+    data, solver = smoothing.model.observations, smoothing.model.solver
     assert isinstance(solver, Spectral)
+    knot, deviation, weights = data.cases
     residuals = data.y - solver.mean(data.x, np.array([-np.inf]), np.ones(1), 0)
-    return not model.unpenalised and too_small(
-        solver.table, solver.max_df, data.x, residuals, data.weights, data.scatter, data.count
+    chance = adequacy.lack_of_fit(
+        solver.table, solver.max_df, data.x[knot], residuals[knot] + deviation, weights
     )
+    if chance < adequacy.LEVEL:
+        return [
+            "The basis is too small for the data: freer curves fit them clearly better, so the "
+            "mean is biased and the bands do not allow for it. Use more functions, or no basis."
+        ]
+    room = solver.max_df - solver.null_size
+    if chance < 0.1 and smoothing.typical_df() - solver.null_size > 0.9 * room > 0:
+        return ["The basis may be too small: the fit uses nearly all of its degrees of freedom."]
+    return []
 
 
 def _data_notes(smoothing: Smoothing) -> list[str]:

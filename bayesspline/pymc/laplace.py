@@ -250,7 +250,9 @@ class Laplace:
             sum(abs(slope @ move) for other, slope in enumerate(slopes) if other != k)
             for k, move in enumerate(moves)
         ]
-        self._single = [self._single[k] for k in np.argsort(-np.round(sway, 2), kind="stable")]
+        self._single = [
+            self._single[k] for k in np.argsort(-np.array(sway).round(2), kind="stable")
+        ]
 
     def _maximise(self, points: list[Floats]) -> float:
         """Move the remaining parameters, and return the gain in the mean log density."""
@@ -286,7 +288,7 @@ class Laplace:
         return self._draw(conditionals, normals) - middle
 
     def _log_slope(self, move: Floats) -> Floats:
-        """The gradient of the log of the likelihood's curvature along a move. Zero if it is flat."""
+        """The gradient of the log of the likelihood's curvature along a move, if it has any."""
         ahead, here, behind = (
             self._density(self._point + sign * _PROBE * move, 0.0)[1] for sign in (1, 0, -1)
         )

@@ -39,8 +39,9 @@ class Modes:
         solver = Spectral(x, np.ones(len(x)), weights, space, basis._penalty)
         spectrum, free = solver.spectrum, solver.null_size
         # Turn the unpenalised functions so that the constant, which is what was fitted, is first.
-        turn, _ = np.linalg.qr(np.column_stack([spectrum.z[:free], np.eye(free)]))
-        flat = spectrum.modes[:, :free] @ (turn * np.sign(turn[:, :1].T @ spectrum.z[:free]))
+        others = np.delete(np.eye(free), np.abs(spectrum.z[:free]).argmax(), axis=1)
+        turn, top = np.linalg.qr(np.column_stack([spectrum.z[:free], others]))
+        flat = spectrum.modes[:, :free] @ (turn * np.sign(np.diag(top)))
         bent = spectrum.modes[:, free:] / math.sqrt(solver.wiggle)
         return cls(
             flat[:, center:],

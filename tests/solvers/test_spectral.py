@@ -113,6 +113,17 @@ def test_the_summary_says_when_the_basis_is_too_small(size, small):
     ) == small
 
 
+def test_that_note_sees_fast_waves_and_ignores_uneven_noise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 2000)
+    assert "too small" in repr(
+        bsp.fit(x, np.sin(80 * x) + 0.1 * rng.normal(size=2000), basis=bsp.BSpline(n_basis=10))
+    )
+    for _ in range(20):
+        y = np.sin(x) + np.where(x > 9, 1, 0.1) * rng.normal(size=2000)
+        assert "too small" not in repr(bsp.fit(x, y, basis=bsp.BSpline(n_basis=40)))
+
+
 @given(
     st.sampled_from(
         [
