@@ -1,5 +1,8 @@
 """Bayesian smoothing splines: the exact posterior of a curve, in linear time."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from bayesspline.basis.base import Basis
 from bayesspline.basis.penalties import Difference, reproducing_kernel
 from bayesspline.basis.powers import PiecewisePolynomial, Polynomial, TruncatedPower
@@ -18,9 +21,24 @@ from bayesspline.posterior.noise import InverseGammaVariance
 from bayesspline.posterior.peak import Peak
 from bayesspline.posterior.summary import Summary
 
+if TYPE_CHECKING:
+    from bayesspline.additive.fitting import gam
+    from bayesspline.additive.result import AdditiveModel
+
+# These need pandas and formulaic, which would double the time that importing takes.
+_ON_DEMAND = {"gam": "additive.fitting", "AdditiveModel": "additive.result"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'bayesspline' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bayesspline.{_ON_DEMAND[name]}"), name)
+
+
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdditiveModel",
     "BSpline",
     "Band",
     "Basis",
@@ -45,6 +63,7 @@ __all__ = [
     "cross_validate",
     "design_diagnostics",
     "fit",
+    "gam",
     "reproducing_kernel",
     "sampling_error",
     "solve",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
+from bayesspline.compiling import kernel
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -30,6 +31,33 @@ def shifted(coefs: Floats, by: Floats | float) -> Floats:
     for done in range(out.shape[-1] - 1):
         for k in range(out.shape[-1] - 2, done - 1, -1):
             out[..., k] += by * out[..., k + 1]
+    return out
+
+
+@kernel
+def _combine(
+    x: Floats,
+    coef: Floats,
+    edges: Floats,
+    origins: Floats,
+    widths: Floats,
+    columns: Ints,
+    coefs: Floats,
+) -> Floats:
+    out = np.zeros((len(x), coef.shape[1]))
+    for i in range(len(x)):
+        piece, span = 0, len(edges) + 1
+        while span > 1:  # A binary search with no branch to mispredict.
+            half = span // 2
+            piece, span = piece + half * (edges[np.uintp(piece + half - 1)] <= x[i]), span - half
+        at = np.uintp(piece)
+        u = (x[i] - origins[at]) / widths[at]
+        for j in range(columns.shape[1]):
+            value, column = 0.0, np.uintp(columns[at, j])
+            for k in range(coefs.shape[2] - 1, -1, -1):
+                value = value * u + coefs[at, j, np.uintp(k)]
+            for k in range(coef.shape[1]):
+                out[i, k] += value * coef[column, k]
     return out
 
 
@@ -117,8 +145,8 @@ class Table:
 
     def evaluate(self, x: Floats, coef: Floats, deriv: int = 0) -> Floats:
         """The values at x of the combinations of functions in the columns of `coef`."""
-        columns, values = self.local(x, deriv)
-        return (values[:, None] @ coef[columns])[:, 0]
+        pieces = self.edges, self.origins, self.widths, self.columns, self.derivative(deriv)
+        return _combine(*map(np.ascontiguousarray, (self.wrap(x), coef, *pieces)))
 
     def dense(self, columns: Ints, values: Floats) -> Floats:
         """Rows in the form of `local`, as an array."""

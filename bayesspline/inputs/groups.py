@@ -15,6 +15,7 @@ def read_labels(values: Any, name: str) -> "pd.Index":
     """Read labels of any hashable type."""
     import pandas as pd
 
+    values = getattr(values, "__wrapped__", values)  # formulaic wraps the result of C().
     if not isinstance(values, pd.Series | pd.Index | pd.Categorical | list):
         values = np.atleast_1d(np.asarray(values))
         if values.ndim > 1:

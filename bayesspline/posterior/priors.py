@@ -15,9 +15,9 @@ from bayesspline.solvers.degrees import df_and_log_slope, rho_at_df
 AMPLITUDE_SCALE = 3.0
 
 
-def log_amplitude_prior(log_ratio: Floats) -> Floats:
+def log_amplitude_prior(log_ratio: Floats, scale: Any = AMPLITUDE_SCALE) -> Floats:
     """The default prior: the log density of log(amplitude / sigma)."""
-    z = log_ratio - math.log(AMPLITUDE_SCALE)
+    z = log_ratio - np.log(scale)
     return np.asarray(math.log(2 / math.pi) - np.logaddexp(z, -z))
 
 

@@ -56,12 +56,7 @@ class ModeProcess:
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
         coef = self.modes @ (self._coefficients(rho)[0] @ weights)
-        parts = (
-            self.table.local(points[where], deriv) for where in slices(len(points), BLOCK // 8)
-        )
-        return np.concatenate(
-            [np.einsum("ij,ij->i", values, coef[columns]) for columns, values in parts]
-        )
+        return self.table.evaluate(points, coef[:, None], deriv)[:, 0]
 
     def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
         mean, variance = self._coefficients(rho)

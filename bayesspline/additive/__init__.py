@@ -1,0 +1,1 @@
+"""Additive and hierarchical models from a formula."""

@@ -1,0 +1,191 @@
+"""A formula's terms, sorted into ordinary ones for formulaic and the calls that are ours."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.code import sanitize_variable_names
+from formulaic.utils.layered_mapping import LayeredMapping
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from bayesspline.basis import penalties, powers, splines
+from bayesspline.inputs import arguments
+
+
+@arguments.checks_keywords
+def s(
+    x: Any,
+    *,
+    n_basis: int | None = None,
+    basis: Any = None,
+    penalty: Any = None,
+    period: Any = None,
+    by: Any = None,
+    groups: Any = None,
+    lam: float | None = None,
+) -> dict[str, Any]:
+    """A smooth term's arguments."""
+    return dict(locals())
+
+
+def re(groups: Any) -> dict[str, Any]:
+    """A random intercept's."""
+    return {"groups": groups}
+
+
+def offset(x: Any) -> dict[str, Any]:
+    """An offset's."""
+    return {"x": x}
+
+
+_CALLS = {function.__name__: function for function in (s, re, offset)}
+_BASES = (
+    penalties.Difference,
+    powers.Polynomial,
+    powers.TruncatedPower,
+    splines.BSpline,
+    splines.NaturalSpline,
+    splines.PeriodicSpline,
+)
+_BUILT_IN = {**TRANSFORMS, **_CALLS, **{kind.__name__: kind for kind in _BASES}}
+
+
+@dataclass
+class Expression:
+    """One factor of a formula.
+
+    Attributes
+    ----------
+    kind
+        "s", "re", "offset", or None for an ordinary factor.
+    names
+        The columns and other names that it reads.
+    parts
+        The text of a call's x, by and groups.
+    """
+
+    text: str
+    kind: str | None
+    names: list[str]
+    parts: dict[str, str]
+    lookup: bool = False
+    state: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, factor: Any) -> "Expression":
+        """Read a formulaic factor."""
+        if factor.eval_method.value != "python":
+            return cls(
+                factor.expr, None, [factor.expr] * (factor.eval_method.value == "lookup"), {}, True
+            )
+        aliases: dict[str, str] = {}
+        tree = ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval").body
+        for node in (nodes := [node for node in ast.walk(tree) if isinstance(node, ast.Name)]):
+            node.id = aliases.get(node.id, node.id)
+        called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+        kind, parts = getattr(getattr(tree, "func", None), "id", None), {}
+        if isinstance(tree, ast.Call) and kind in _CALLS:
+            parts = {"x": ast.unparse(tree.args[0])} if tree.args else {}
+            parts |= {
+                item.arg: ast.unparse(item.value)
+                for item in tree.keywords
+                if item.arg in ("x", "by", "groups")
+            }
+        names = [node.id for node in nodes if node not in called or node.id not in _BUILT_IN]
+        return cls(factor.expr, kind if kind in _CALLS else None, names, parts)
+
+    @property
+    def label(self) -> str:
+        """A call's short name, such as "s(Time, groups=Chick)"."""
+        shown = (text if key == "x" else f"{key}={text}" for key, text in self.parts.items())
+        return f"{self.kind}({', '.join(shown)})"
+
+    def evaluate(self, frame: pd.DataFrame, context: Mapping[str, Any]) -> Any:
+        """Its value on a table."""
+        if self.lookup:
+            return frame[self.text]
+        columns = {name: frame[name] for name in self.names if name in frame}
+        # The call's own name wins over a column of that name.
+        text = f"_call{self.text.removeprefix(self.kind)}" if self.kind else self.text
+        env = LayeredMapping(columns, {"_call": _CALLS.get(self.kind or "")}, context, _BUILT_IN)
+        return stateful_eval(text, env, None, self.state, None)
+
+
+@dataclass
+class Parsed:
+    """A formula's response, its ordinary terms and its calls."""
+
+    response: Expression | None
+    ordinary: SimpleFormula
+    factors: list[Expression]
+    calls: list[Expression]
+
+    @classmethod
+    def of(cls, text: Any, name: str) -> "Parsed":
+        """Parse the argument `name`: "formula", with a response, or "sigma", with none."""
+        example = '"y ~ z + s(x) + re(g)"' if name == "formula" else '"~ s(x)"'
+        if not isinstance(text, str):
+            raise TypeError(f"{name} must be a string such as {example}, not {text!r}.")
+        try:
+            formula: Any = Formula(text)
+        except (FormulaicError, SyntaxError) as error:
+            reason = str(error).splitlines()[0]
+            raise ValueError(f"{name} cannot be read: {reason} Write it like {example}.") from None
+        left, right = getattr(formula, "lhs", []), getattr(formula, "rhs", formula)
+        if not isinstance(right, SimpleFormula) or [len(term.factors) for term in left] != [1] * (
+            name == "formula"
+        ):
+            raise ValueError(
+                f"{name} must look like {example}, not {text!r}. A random intercept is re(g)."
+            )
+        ordinary, factors, calls = [], [], []
+        for term in right:
+            parts = [Expression.of(factor) for factor in term.factors]
+            if not any(part.kind for part in parts):
+                ordinary.append(term)
+                factors += parts
+            elif len(parts) > 1:
+                raise ValueError(
+                    f"{term} is an interaction with a smooth. Use s(x, by=z) or s(x, groups=g)."
+                )
+            else:
+                calls += parts
+        return cls(
+            Expression.of(left[0].factors[0]) if left else None,
+            SimpleFormula(ordinary),
+            factors,
+            calls,
+        )
+
+    def with_factors(self, factors: list[str], frame: pd.DataFrame) -> SimpleFormula:
+        """The ordinary terms, and any of `factors` that they lack."""
+        present = {str(term) for term in self.ordinary}
+        texts = [
+            f"`{text}`" if text in frame else text
+            for text in dict.fromkeys(factors)
+            if not {text, f"C({text})"} & present
+        ]
+        return SimpleFormula(
+            [*self.ordinary, *(term for text in texts for term in Formula(f"0 + {text}"))]
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """All the names that it reads."""
+        parts = [*self.factors, *self.calls, *filter(None, [self.response])]
+        return list(dict.fromkeys(name for part in parts for name in part.names))
+
+
+def needed_columns(names: list[str], frame: pd.DataFrame, context: Mapping[str, Any]) -> list[str]:
+    """Those of `names` that are columns. Any other must be in `context` or built in."""
+    for name in names:
+        if name not in frame and name not in context and name not in _BUILT_IN:
+            raise ValueError(
+                f"{name!r} is not a column of the data. {arguments.suggest(name, frame.columns)}"
+            )
+    return [name for name in names if name in frame]

@@ -1,0 +1,527 @@
+"""The result of `gam`."""
+
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.additive.approximation import Approximation
+from bayesspline.additive.formula import needed_columns
+from bayesspline.additive.model import Draws, complete_rows, read_frame
+from bayesspline.additive.predictor import Table
+from bayesspline.additive.terms import Smooth
+from bayesspline.arrays import Floats, Ints
+from bayesspline.inputs import arguments
+from bayesspline.inputs.columns import read_column
+from bayesspline.inputs.groups import read_labels
+from bayesspline.inputs.query import Query
+from bayesspline.posterior import export
+from bayesspline.posterior.bands import Band
+from bayesspline.posterior.component import SampledCurve, Setting
+from bayesspline.posterior.curve import Seed
+from bayesspline.posterior.marginals import Sampled
+from bayesspline.posterior.report import counted
+from bayesspline.posterior.sampled import DrawnLaw
+from bayesspline.posterior.summary import Summary
+from bayesspline.progress import slices, track
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+
+_DF_DRAWS = 200
+_SHOWN_GROUPS = 60
+
+
+def safe_name(name: str) -> str:
+    """A name that PyMC and netCDF accept."""
+    return name.replace("/", " over ").replace("::", ":")
+
+
+class AdditiveModel:
+    """The posterior of an additive model. `gam` makes it.
+
+    Methods that take a `frame` return a value for each of its rows, with NaN where a covariate
+    is missing. None means the table that was fitted.
+    """
+
+    def __init__(
+        self, approximation: Approximation, draws: Draws, data: Any, notes: list[str]
+    ) -> None:
+        self._approximation, self._model, self._draws, self._notes = (
+            approximation,
+            approximation.model,
+            draws,
+            notes,
+        )
+        self._data, self._size = data, len(draws.noise)
+
+    @property
+    def route(self) -> str:
+        """How the posterior was computed."""
+        return self._draws.route
+
+    def _unit(self, number: int) -> float:
+        return self._model.unit if number == 0 else 1.0
+
+    def _group_coef(self, number: int, term: Smooth, codes: Ints, labels: Any) -> Floats:
+        """(groups, columns, draws). A new group's come from the prior, seeded by its label."""
+        predictor, levels = self._model.predictors[number], term.levels
+        assert levels is not None
+        out = self._draws.coefs[number][predictor.places[term][np.minimum(codes, len(levels) - 1)]]
+        for k in np.flatnonzero(codes >= len(levels)):
+            precision = predictor.precisions(self._model.split(self._draws.log_scales)[number])[
+                predictor.slots(term)[0]
+            ]
+            rng = np.random.default_rng(zlib.crc32(f"{term.label}{labels[k]}".encode()))
+            out[k] = rng.standard_normal(precision.shape) * self._draws.noise / np.sqrt(precision)
+        return out
+
+    def _eta(self, number: int, table: Table, rows: slice) -> Floats:
+        """Draws of a predictor at some rows, in the user's units."""
+        predictor, coef = self._model.predictors[number], self._draws.coefs[number]
+        eta = table.ordinary[rows] @ coef[: table.ordinary.shape[1]]
+        for term, values in table.values.items():
+            columns = term.columns(values, rows)
+            if values.codes is None:
+                eta += columns @ coef[predictor.places[term]]
+                continue
+            codes, first, index = np.unique(
+                values.codes[rows], return_index=True, return_inverse=True
+            )
+            for k, own in enumerate(
+                self._group_coef(number, term, codes, values.labels[rows][first])
+            ):
+                eta[index == k] += columns[index == k] @ own
+        start = (
+            self._model.centre
+            if number == 0
+            else np.log(self._model.unit * self._model.weight_unit**0.5)
+        )
+        return start + self._unit(number) * eta + table.offset[rows, None]
+
+    def _extra(self, tables: list[Table], rows: slice) -> Any:
+        """Draws of sigma, or of the negative binomial's shape."""
+        if len(tables) > 1:
+            return np.exp(self._eta(1, tables[1], rows))
+        return self._scalars.get(self._model.family.extra or "", np.ones(self._size))
+
+    def _stream(
+        self, frame: Any, scale: str, groups: bool
+    ) -> tuple[int, Iterator[tuple[Ints, Floats]]]:
+        """The number of rows, and blocks of positions with their draws."""
+        model, frame = self._model, self._data if frame is None else read_frame(frame)
+        scale = arguments.one_of(
+            "scale",
+            scale,
+            ["response", "link", "observation", *["sigma"] * (model.family.extra == "sigma")],
+        )
+        predictors = model.predictors if scale in ("observation", "sigma") else model.predictors[:1]
+        names = [
+            name
+            for p in predictors
+            for part in [*p.parsed.factors, *p.calls(groups)]
+            for name in part.names
+        ]
+        names += [model.trials] * (scale == "observation" and model.trials is not None)
+        rows, used = complete_rows(
+            frame, needed_columns(list(dict.fromkeys(names)), frame, model.context)
+        )
+        tables = [predictor.read(rows, groups) for predictor in predictors] if len(used) else []
+
+        def blocks() -> Iterator[tuple[Ints, Floats]]:
+            rng = np.random.default_rng(0)
+            for part in track(slices(len(used), 2**19 // self._size), "Predicting"):
+                values = self._eta(0, tables[0], part)
+                if scale == "response":
+                    values = model.family.mean(values)
+                elif scale == "sigma":
+                    values = np.broadcast_to(self._extra(tables, part), values.shape)
+                elif scale == "observation":
+                    size = model.new_size(rows, part)[:, None]
+                    values = model.family.draw(size, values, self._extra(tables, part), rng)
+                yield used[part], values
+
+        return len(frame), blocks()
+
+    @arguments.checks_keywords
+    def mean(self, frame: Any = None, *, scale: str = "response", groups: bool = True) -> Floats:
+        """Return the posterior mean for each row.
+
+        Parameters
+        ----------
+        frame
+            The rows.
+        scale
+            "response" for the expected y (a probability, in the binomial family), "link" for the
+            linear predictor, "observation" for a new y, or "sigma" for the Gaussian noise's sd.
+        groups
+            Whether to include the terms with groups. A new group's come from the prior. False
+            gives the population alone, and needs no column of groups.
+        """
+        count, blocks = self._stream(frame, scale, groups)
+        out = np.full(count, np.nan)
+        for places, values in blocks:
+            out[places] = values.mean(axis=1)
+        return out
+
+    @arguments.checks_keywords
+    def band(
+        self,
+        frame: Any = None,
+        *,
+        prob: float = 0.95,
+        kind: str = "credible",
+        scale: str = "response",
+        groups: bool = True,
+    ) -> Band:
+        """Return the mean with pointwise equal-tailed limits. The band's x is the row number.
+
+        Parameters
+        ----------
+        frame, scale, groups
+            As for `mean`.
+        prob
+            The probability between the limits.
+        kind
+            "credible", or "predictive" for a new observation of the mean weight.
+        """
+        tail, kind = (
+            (1 - arguments.probability(prob)) / 2,
+            arguments.one_of("kind", kind, ["credible", "predictive"]),
+        )
+        count, blocks = self._stream(
+            frame, "observation" if kind == "predictive" else scale, groups
+        )
+        mean, lower, upper = out = np.full((3, count), np.nan)
+        for places, values in blocks:
+            out[:, places] = (
+                values.mean(axis=1),
+                *np.quantile(np.sort(values), [tail, 1 - tail], axis=1),
+            )
+        return Band(np.arange(count), mean, lower, upper, prob, kind, False)
+
+    @arguments.checks_keywords
+    def draws(
+        self,
+        frame: Any = None,
+        size: int = 1000,
+        *,
+        scale: str = "response",
+        groups: bool = True,
+        rng: Seed = None,
+    ) -> Floats:
+        """Return joint draws, of shape (size, rows).
+
+        Parameters
+        ----------
+        frame, scale, groups
+            As for `mean`.
+        size
+            The number of draws. They repeat beyond the number that the fit holds.
+        rng
+            A seed or a generator, to pick among those.
+        """
+        size, (count, blocks) = arguments.whole("size", size, 1), self._stream(frame, scale, groups)
+        arguments.refuse_too_many(size, count, f"{count:,} rows")
+        out, chosen = (
+            np.full((size, count), np.nan),
+            np.resize(np.random.default_rng(rng).permutation(self._size), size),
+        )
+        for places, values in blocks:
+            out[:, places] = values[:, chosen].T
+        return out
+
+    def _smooths(self) -> dict[str, tuple[int, Smooth]]:
+        return {
+            p.prefix + term.label: (k, term)
+            for k, p in enumerate(self._model.predictors)
+            for term in p.terms
+            if term.basis
+        }
+
+    def _find(self, name: str, level: Any) -> tuple[int, Smooth]:
+        smooths = self._smooths()
+        for number, term in smooths.values():
+            if name in (
+                self._model.predictors[number].prefix + text
+                for text in (term.call.text, term.call.label)
+            ):
+                if (term.by is None and term.levels is None) != (level is None):
+                    raise ValueError(
+                        f"{name} takes a level if, and only if, it has a factor by= or groups=."
+                    )
+                name = (
+                    self._model.predictors[number].prefix
+                    + term.call.label
+                    + f"[{level}]" * (term.by is not None)
+                )
+                break
+        return smooths[arguments.one_of("The term", name, smooths)]
+
+    def _coef(self, number: int, term: Smooth, level: Any) -> Floats:
+        """Draws of a curve's coefficients in its basis's table."""
+        if term.levels is None:
+            coef = self._draws.coefs[number][self._model.predictors[number].places[term]]
+        else:
+            coef = self._group_coef(
+                number, term, term.levels.codes(read_labels([level], "level")), [level]
+            )[0]
+        return self._unit(number) * term.functions @ coef
+
+    def _curve(
+        self, number: int, term: Smooth, coef: Floats, label: str, **options: Any
+    ) -> SampledCurve:
+        assert term.basis is not None
+        x = self._model.predictors[number].rows.values[term].x
+        setting = Setting(
+            Query.of(read_column(term.axis.restore(x), "x"), x),
+            term.axis,
+            (term.call.parts["x"], label),
+            term.basis,
+        )
+        return SampledCurve(DrawnLaw(term.basis._space.table, coef), setting, **options)
+
+    def term(self, name: str, level: Any = None) -> SampledCurve:
+        """Return one smooth, on the link scale, with the same calls as a result of `fit`.
+
+        Parameters
+        ----------
+        name
+            Such as "s(x)", "s(x, by=z)" or "sigma: s(x)".
+        level
+            The level of a factor `by`, or the group.
+        """
+        number, term = self._find(name, level)
+        predictor, coef = self._model.predictors[number], self._coef(number, term, level)
+        name, values, points = predictor.prefix + term.label, predictor.rows.values[term], None
+        scalars = {"df": self._degrees[name]} | {
+            key: self._scalars[f"{name} {key}"]
+            for key in ["amplitude"]
+            if f"{name} {key}" in self._scalars
+        }
+        if number == 0 and term.levels is None and (values.factor is None or term.by):
+            rows = slice(None) if values.factor is None else values.factor > 0
+            assert term.basis is not None
+            points = (
+                values.x[rows],
+                self._residuals[rows]
+                + term.basis._space.table.evaluate(
+                    values.x[rows], coef.mean(axis=1, keepdims=True)
+                )[:, 0],
+            )
+        return self._curve(number, term, coef, name, scalars=scalars, points=points)
+
+    def difference(self, name: str, a: Any, b: Any) -> SampledCurve:
+        """Return level b's curve less level a's, with the factor's own main effect included.
+
+        Its ``band(simultaneous=True)`` shows where the two differ.
+
+        Parameters
+        ----------
+        name
+            A smooth with a factor `by`, or with `groups`.
+        a, b
+            Two levels.
+        """
+        (number, first), (_, second) = self._find(name, a), self._find(name, b)
+        coef, ordinary = (
+            self._coef(number, second, b) - self._coef(number, first, a),
+            self._model.predictors[number].ordinary,
+        )
+        if first.by is not None and first.basis is not None:
+            by, predictor = first.call.parts["by"], self._model.predictors[number]
+            rows = [np.argmax(predictor.rows.values[term].factor) for term in (first, second)]  # type: ignore[arg-type]
+            change = np.diff(ordinary.fitted[rows], axis=0)[0] * np.isin(
+                ordinary.owners, [by, f"C({by})"]
+            )
+            space = first.basis._space
+            coef += np.outer(
+                space.expand(space.constant),
+                self._unit(number) * change @ self._draws.coefs[number][: len(change)],
+            )
+        return self._curve(number, first, coef, f"{b} - {a}", scalars={})
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        """Working residuals, on the link scale."""
+        return self._model.unit * self._approximation.residuals(
+            0, self._draws.coefs[0].mean(axis=1)
+        )
+
+    @cached_property
+    def _degrees(self) -> dict[str, Floats]:
+        log_scales = self._draws.log_scales[:, :: self._size // _DF_DRAWS or 1]
+        return {
+            predictor.prefix + term.label: df
+            for number, predictor in enumerate(self._model.predictors)
+            for term, df in zip(
+                predictor.terms, self._approximation.degrees(number, log_scales), strict=True
+            )
+        }
+
+    @cached_property
+    def _scalars(self) -> dict[str, Floats]:
+        """Draws of the ordinary coefficients, the scales and sigma, in the user's units."""
+        model, draws = self._model, self._draws
+        out: dict[str, Floats] = {}
+        for number, predictor in enumerate(model.predictors):
+            coef = self._unit(number) * predictor.ordinary.unscaled(
+                draws.coefs[number][: len(predictor.ordinary.names)]
+            )
+            out |= {
+                predictor.prefix + name: values
+                for name, values in zip(predictor.ordinary.names, coef, strict=True)
+            }
+            if predictor.ordinary.intercept:
+                out[predictor.prefix + "Intercept"] += (
+                    model.centre if number == 0 else np.log(model.unit * model.weight_unit**0.5)
+                )
+        for number, (predictor, logs) in enumerate(
+            zip(model.predictors, model.split(draws.log_scales), strict=False)
+        ):
+            out |= {
+                scale.name: self._unit(number) * draws.noise * np.exp(values)
+                for scale, values in zip(predictor.scales, logs, strict=True)
+            }
+        extras = (
+            {"sigma": draws.noise * model.unit * model.weight_unit**0.5} if model.conjugate else {}
+        )
+        if model.family.extra == "shape":
+            extras["shape"] = np.exp(-2 * draws.log_scales[-1])
+        return {
+            f"{name} (coefficient)" if name in extras else name: values
+            for name, values in out.items()
+        } | extras
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Summarise the coefficients, each smooth's df, the variance components and the route.
+
+        Parameters
+        ----------
+        prob
+            The probability of the intervals.
+        """
+        response, notes = self._model.response, list(self._notes)
+        facts = {
+            "family": self._model.family.name,
+            "data": counted(len(response.y), "row"),
+            "route": self.route,
+            "precision": self._draws.precision,
+        }
+        if response.missing:
+            notes.append(f"Left out: {counted(response.missing, 'row')} with a missing value.")
+        draws = self._scalars | {f"{name} df": df for name, df in self._degrees.items()}
+        return Summary.of(
+            self._model.formula,
+            facts,
+            {name: Sampled(values) for name, values in draws.items()},
+            prob,
+            notes,
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def plot(self, axes: Any = None, *, prob: float = 0.95) -> Any:
+        """Plot each smooth on the link scale, with its partial residuals.
+
+        Parameters
+        ----------
+        axes
+            One for each smooth. The default is a new figure.
+        prob
+            The probability of the bands.
+
+        Returns
+        -------
+        The axes.
+        """
+        from bayesspline import plotting
+
+        smooths = self._smooths()
+        if not smooths:
+            raise ValueError("The model has no smooth to plot.")
+        axes = plotting.new_panels(len(smooths)) if axes is None else np.ravel(axes)
+        for ax, (name, (number, term)) in zip(axes, smooths.items(), strict=True):
+            if term.levels is None:
+                self.term(name).plot(ax, prob=prob).get_legend().remove()  # type: ignore[union-attr]
+                continue
+            assert term.basis is not None
+            grid = np.linspace(term.basis._breaks[0], term.basis._breaks[-1], 100)
+            means = np.column_stack(
+                [
+                    self._coef(number, term, level).mean(axis=1)
+                    for level in term.levels.labels[:_SHOWN_GROUPS]
+                ]
+            )
+            ax.plot(
+                plotting.places(term.axis, grid),
+                term.basis._space.table.evaluate(grid, means),
+                color="C0",
+                lw=0.7,
+                alpha=0.6,
+            )
+            plotting.label_axes(ax, term.axis, term.call.parts["x"], name)
+        return axes
+
+    def to_arviz(self, *, rng: Seed = 0) -> "xr.DataTree":
+        """Return the draws in the form that ArviZ reads, with the log likelihood and replicates.
+
+        Parameters
+        ----------
+        rng
+            The seed of the replicates.
+        """
+        model, response, size = (
+            self._model,
+            self._model.response,
+            self._size // export.CHAINS * export.CHAINS,
+        )
+        arguments.refuse_large_matrix(3 * size, len(response.y), "The draws at every row")
+        tables, every = [predictor.rows for predictor in model.predictors], slice(None)
+        eta, extra, y, trials = (
+            self._eta(0, tables[0], every),
+            self._extra(tables, every),
+            response.y[:, None],
+            response.size[:, None],
+        )
+        density = response.power[:, None] * (
+            model.family.kernel(y, trials, eta, extra) + model.family.constant(y, trials)
+        )
+        posterior = {safe_name(name): values for name, values in self._scalars.items()} | {
+            "mean_of_y": model.family.mean(eta)
+        }
+        groups = {
+            "posterior": posterior,
+            "log_likelihood": {"y": density},
+            "posterior_predictive": {
+                "y": model.family.draw(trials, eta, extra, np.random.default_rng(rng))
+            },
+        }
+        draws = {
+            group: {name: values.T[:size] for name, values in variables.items()}
+            for group, variables in groups.items()
+        }
+        dims = {"y": ["row"], "mean_of_y": ["row"]}
+        return export.data_tree(
+            draws,
+            {"observed_data": {"y": response.y}},
+            dims,
+            {"row": response.used},
+            {"formula": model.formula},
+        )
+
+    def to_pymc(self) -> "pm.Model":
+        """Return the same model, with the same priors, as a preconditioned PyMC model.
+
+        Its observed variable is ``y``. ``coef`` holds the standardised coefficients.
+        """
+        from bayesspline.additive import nuts
+
+        return nuts.build(self._model)
