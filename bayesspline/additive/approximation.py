@@ -14,6 +14,7 @@ from bayesspline.additive.model import Model
 from bayesspline.arrays import Floats
 from bayesspline.posterior.priors import log_amplitude_prior
 from bayesspline.posterior.smoothing import sigma_undetermined
+from bayesspline.progress import slices
 from bayesspline.solvers.arrow import Arrow
 
 # The Fisher information of a log sd is 2. A little less makes the proposal safely wide.
@@ -124,10 +125,13 @@ class Approximation:
         self, log_scales: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """An antithetic pair of draws of the coefficients for each column, and their sigma."""
-        _, squares, (mean, deviation) = self._solve(0, log_scales, rng)
+        _, squares, pairs = self._solve(0, log_scales, rng)
         noise = np.sqrt(np.maximum(squares, 0) / rng.chisquare(self.dof, len(squares)))
-        deviation *= noise
-        return np.hstack([mean + deviation, mean - deviation]), np.tile(noise, 2)
+        # In place: with thousands of groups these draws are most of the memory in use.
+        for part in slices(pairs.shape[1], 64):
+            mean, deviation = pairs[0, part], pairs[1, part] * noise
+            pairs[:, part] = mean + deviation, mean - deviation
+        return pairs.swapaxes(0, 1).reshape(pairs.shape[1], -1), np.tile(noise, 2)
 
     def draw(self, log_scales: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
         """Coefficients for each column, and the log of the posterior over their proposal."""

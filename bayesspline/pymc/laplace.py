@@ -56,7 +56,7 @@ class Laplace:
         self._sort_parameters(model, others, own)
         self._compile(model, own)
         self._steps = np.full(len(self._point), 1e-6)
-        for block, sd in zip(self.blocks, self._sds(self._point), strict=True):
+        for block, sd in self._prior_sds().items():
             self._steps[self._places[block]] *= sd
 
     @property
@@ -103,12 +103,16 @@ class Laplace:
                 (model.rvs_to_values[rv], self._places[rv]) for rv in model.free_RVs
             )
         }
+        self._first_order = self.blocks
         sds = model.replace_rvs_by_values([block.sd for block in self.blocks])
         total, *sds = pytensor.graph.graph_replace([total, *sds], parts, strict=False)
         self._density = pm.compile(
             [point, with_prior], [total, pt.grad(total, point)], mode=tensors.INTERPRETED
         )
         self._sds = pm.compile([point], sds, mode=tensors.INTERPRETED, on_unused_input="ignore")
+
+    def _prior_sds(self) -> dict[Block, Floats]:
+        return dict(zip(self._first_order, self._sds(self._point), strict=True))
 
     def _indices(self, parts: Sequence[Any]) -> np.ndarray:
         return np.concatenate(
@@ -138,7 +142,7 @@ class Laplace:
         point, shared = self._point, self._indices([*self._linear, *self._shared])
         self.priors = {
             block: block.prior_precision(sd, point[self._places[block]])
-            for block, sd in zip(self.blocks, self._sds(point), strict=True)
+            for block, sd in self._prior_sds().items()
         }
         gradient = self._density(point, 0.0)[1]
         rows = np.array([self._curvature(np.array([place]), gradient) for place in shared]).reshape(

@@ -163,7 +163,11 @@ class Arrow:
         """
         size, (count, _, own), total = len(self.shared) - 1, self.groups.shape, prior.shape[1]
         length = (size + count * own) * (rng is not None)
-        log_det, squares, draws = np.empty(total), np.empty(total), np.empty((2, length, total))
+        log_det, squares, draws = (
+            np.empty(total),
+            np.empty(total),
+            np.empty((length, 2, total)).swapaxes(0, 1),
+        )
         for part in track(slices(total, _LANES), "Weighing"):
             lanes, used = (
                 np.minimum(np.arange(_LANES) + part.start, total - 1),
