@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 from models import FOUR_SMOOTHS, gu_wahba, real
 from timing import seconds, show
 
 import bayesspline as bsp
 
-REPEATS = 40
+REPEATS = 60
 MGCV = """
 suppressMessages(library(mgcv)); d <- read.csv('{path}')
 fit <- function(part) predict(gam({formula}, data=part, family={family}, method='REML'))
@@ -71,6 +72,7 @@ def against_truth(family, n, rng):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
+    pytensor.config.numba__cache = False
     rng = np.random.default_rng(0)
     rows = [
         against_truth(family, n, rng)

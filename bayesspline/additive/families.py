@@ -9,12 +9,16 @@ from scipy.special import betaln, expit, gammaln, logit
 from bayesspline.arrays import Floats
 from bayesspline.posterior import student
 
+# The default half-Cauchy scale of an amplitude, for a predictor that is a logarithm.
+LOG_SCALE = 0.25
+
 
 class Family(ABC):
     """A distribution for y. `size` is a row's number of trials, or its Gaussian weight."""
 
     name: str
     extra: str | None = None
+    scale = LOG_SCALE
 
     def check(self, y: Floats, size: Floats, label: str) -> None:
         """Refuse impossible values of y."""
@@ -57,6 +61,7 @@ class Family(ABC):
 
 class Gaussian(Family):
     name, extra = "gaussian", "sigma"
+    scale = 1.0  # In sds of y, where there is no one sigma to measure by.
 
     def check(self, y: Floats, size: Floats, label: str) -> None:
         if y.min() == y.max():
@@ -131,7 +136,7 @@ class NegativeBinomial(Family):
 
 
 class Binomial(Family):
-    name = "binomial"
+    name, scale = "binomial", 1.0
 
     def check(self, y: Floats, size: Floats, label: str) -> None:
         super().check(y, size, label)

@@ -129,11 +129,11 @@ def _too_small(
         for term, (df,) in zip(
             predictor.terms, approximation.degrees(number, centre[:, None]), strict=True
         ):
-            if term.basis is None or term.basis.n_basis >= (term.room or np.inf):
+            if term.basis is None or term.basis.n_basis >= term.places:
                 continue
             name, values = predictor.prefix + term.label, predictor.rows.values[term]
-            cramped = df > (_CRAMPED if term.room else 0.9) * predictor.places[term].size
-            if term.room and not cramped and term.levels is None and number == 0:
+            cramped = df > (_CRAMPED if term.may_grow else 0.9) * predictor.places[term].size
+            if term.may_grow and not cramped and term.levels is None and number == 0:
                 residuals = (
                     approximation.residuals(0, approximation.mode(centre, rng))
                     if residuals is None
@@ -150,7 +150,7 @@ def _too_small(
                     weights,
                 )
                 cramped = chance < adequacy.LEVEL
-            if cramped and term.room and growth.get(name, 1) < _MOST_GROWTH:
+            if cramped and term.may_grow and growth.get(name, 1) < _MOST_GROWTH:
                 grow.append(name)
             elif cramped:
                 notes.append(

@@ -94,18 +94,26 @@ def find_margins(
     return margins, centre
 
 
-def pareto_k(log_weights: Floats) -> float:
-    """The shape of the weights' upper tail, by the method of Zhang and Stephens (2009)."""
+def pareto_smooth(log_weights: Floats) -> tuple[Floats, float]:
+    """Replace the largest log weights by a fitted Pareto tail's, and return its shape k too.
+
+    The fit is that of Zhang and Stephens (2009). ArviZ has it, but importing ArviZ takes many
+    times longer than a whole model does.
+    """
     count = int(min(len(log_weights) / 5, 3 * math.sqrt(len(log_weights))))
-    top = np.exp(np.sort(log_weights)[-count - 1 :] - log_weights.max())
+    log_weights, order = log_weights - log_weights.max(), np.argsort(log_weights)[-count - 1 :]
+    top = np.exp(log_weights[order])
     excess = top[1:] - top[0]
     quartile, size = excess[int(count / 4 + 0.5) - 1], 30 + int(math.sqrt(count))
-    if quartile <= 1e-9:
-        return -math.inf if top[0] > 0.5 else math.inf
+    if not quartile > 1e-9:
+        return log_weights, -math.inf if top[0] > 0.5 else math.inf
     rates = 1 / excess[-1] + (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile)
     shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
     rate = rates @ softmax(count * (np.log(-rates / shapes) - shapes - 1))
-    return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))
+    shape = np.log1p(-rate * excess).mean()
+    fitted = -np.expm1(-shape * np.log1p(-(np.arange(count) + 0.5) / count)) / rate
+    log_weights[order[1:]] = np.log(np.minimum(top[0] + fitted, 1.0))
+    return log_weights, float((count * shape + 5) / (count + 10))
 
 
 def _effective(log_weights: Floats) -> float:
@@ -177,8 +185,8 @@ def sample(
         sampler.adapt(*batches[0])
         batches = [sampler.draw(_PILOT)]
     for count in track(range(1, _PATIENCE * ess // _PILOT + 4), "Sampling"):
-        log_weights = np.concatenate([batch[0] for batch in batches])
-        effective, k = _effective(log_weights), pareto_k(log_weights)
+        log_weights, k = pareto_smooth(np.concatenate([batch[0] for batch in batches]))
+        effective = _effective(log_weights)
         # Nearly even weights are sound whatever the shape of their short tail.
         even = softmax(log_weights).max() * len(log_weights) < 5
         if effective >= ess and (k <= MOST_K or even):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive.families import Binomial, Family, Gaussian
+from bayesspline.additive.families import LOG_SCALE, Binomial, Family, Gaussian
 from bayesspline.additive.formula import Parsed, needed_columns
 from bayesspline.additive.predictor import Predictor, Scale
 from bayesspline.arrays import Floats, Ints
@@ -16,9 +16,6 @@ from bayesspline.inputs.columns import check_aligned, column_names, read_numbers
 from bayesspline.inputs.groups import Levels, read_labels
 from bayesspline.inputs.observations import read_weights
 from bayesspline.posterior.priors import AMPLITUDE_SCALE
-
-# The half-Cauchy scale of an amplitude on a log or logit scale, or in sds of y.
-_LINK_SCALE = 1.0
 
 
 def read_frame(data: Any) -> pd.DataFrame:
@@ -176,7 +173,7 @@ class Model:
                 self._parsed[0],
                 *shared,
                 growth,
-                AMPLITUDE_SCALE if self.conjugate else _LINK_SCALE,
+                AMPLITUDE_SCALE if self.conjugate else self.family.scale,
                 gaussian,
                 "",
                 self.weight_unit,
@@ -188,7 +185,7 @@ class Model:
                 for name, factor in growth.items()
                 if name.startswith("sigma: ")
             }
-            self.predictors.append(Predictor(parsed, *shared, own, _LINK_SCALE, False, "sigma: "))
+            self.predictors.append(Predictor(parsed, *shared, own, LOG_SCALE, False, "sigma: "))
         mean = self.predictors[0]
         start = self.family.start(response.y, response.size) - mean.rows.offset
         self.centre = float(start.mean()) * mean.ordinary.intercept
@@ -207,7 +204,7 @@ class Model:
     def scales(self) -> list[Scale]:
         """The hyperparameters. A negative binomial's last one is 1 / sqrt(shape)."""
         scales = [scale for predictor in self.predictors for scale in predictor.scales]
-        return scales + [Scale("dispersion", _LINK_SCALE)] * (self.family.extra == "shape")
+        return scales + [Scale("dispersion", 1.0)] * (self.family.extra == "shape")
 
     def split(self, log_scales: Floats) -> list[Floats]:
         """The rows of each predictor's scales, and then the rest."""

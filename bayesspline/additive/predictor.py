@@ -16,8 +16,9 @@ from bayesspline.inputs.columns import read_numbers
 from bayesspline.progress import slices, track
 from bayesspline.solvers.arrow import Arrow, group_products
 
-# The sd of the weak prior on an unpenalised column of unit size, and on the intercept.
-_WEAK, _WEAK_INTERCEPT = 2.5, 5.0
+# The sds of the weak priors on a column of unit size: an ordinary one, the intercept, and a
+# smooth's unpenalised trend.
+_WEAK, _WEAK_INTERCEPT, _WEAK_TREND = 2.5, 5.0, 1.0
 _CHUNK = 2**18
 # A design up to this many numbers is kept between passes.
 _KEPT = 2**24
@@ -192,7 +193,7 @@ class Predictor:
             )
             if term.levels is None:
                 self.fixed[slots[:free]], self.unpenalised[slots[:free]] = (
-                    0.0 if flat else _WEAK**-2,
+                    0.0 if flat else _WEAK_TREND**-2,
                     True,
                 )
             for k in range(free if term.levels else 0):

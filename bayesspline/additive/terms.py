@@ -122,8 +122,9 @@ class Smooth:
     # The root mean square of a numeric `by`.
     by_scale: float = 1.0
     lam: float | None = None
-    # The number of distinct x, if the basis is the default one and so may grow.
-    room: int | None = None
+    # The number of distinct x, beyond which more functions are of no use.
+    places: int = 0
+    may_grow: bool = False
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -259,5 +260,6 @@ def smooths(
         term.modes = Modes.of(
             term.basis, points[shares > 0], shares[shares > 0], center and levels is None
         )
-        term.room = distinct if given["basis"] is None and given["n_basis"] is None else None
+        term.places = term.basis._space.table.distinct(points[shares > 0])
+        term.may_grow = given["basis"] is None and given["n_basis"] is None
     return [term for term, _ in terms]

@@ -123,6 +123,12 @@ class Table:
             return x
         return np.minimum(self.breaks[0] + (x - self.breaks[0]) % self.period, self.breaks[-1])
 
+    def distinct(self, x: Floats) -> int:
+        """The number of different places among distinct x. One phase of a cycle counts once."""
+        if self.period is None:
+            return len(x)
+        return len(np.unique(np.round(np.round((x - x[0]) / self.period, 6) % 1, 6)))
+
     def derivative(self, deriv: int) -> Floats:
         """`coefs`, for a derivative in x."""
         if deriv == 0:

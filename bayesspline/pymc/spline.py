@@ -392,7 +392,9 @@ class Spline:
                 "The trace has divergences. Call bayesspline.pymc.precondition() before "
                 "pm.sample()."
             )
-        if modes.bent.size and self.basis.n_basis < len(self._setting.rows.points):
+        if modes.bent.size and self.basis.n_basis < self.basis._space.table.distinct(
+            self._setting.rows.points
+        ):
             # A mode's df is the share of its prior variance that the data remove.
             weights = np.linalg.pinv(np.hstack([modes.bent, modes.flat]))[: modes.bent.shape[1]]
             used = np.mean(
