@@ -1,6 +1,5 @@
 """`fit`: from the user's columns to a posterior."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,13 @@ from bayesspline.posterior.distributions import is_distribution
 from bayesspline.posterior.exact import Posterior
 from bayesspline.posterior.noise import InverseGammaVariance
 from bayesspline.posterior.priors import DefaultPrior, DfPrior, LamPrior
-from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
+from bayesspline.posterior.smoothing import (
+    ChosenSmoothing,
+    FixedSmoothing,
+    IntegratedSmoothing,
+    Model,
+    Smoothing,
+)
 from bayesspline.solvers.base import Solver
 from bayesspline.solvers.spectral import Spectral
 from bayesspline.solvers.spectrum import UndeterminedError
@@ -157,12 +162,7 @@ def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
         return IntegratedSmoothing(model, DefaultPrior(solver, model.observations.count))
     if isinstance(lam, str):
         criterion = arguments.one_of("lam", lam.lower(), selection.CRITERIA)
-        chosen = FixedSmoothing(
+        return ChosenSmoothing(
             model, selection.choose(model, criterion), f"chosen by {criterion.upper()}"
         )
-        # A criterion that runs to the interpolant leaves no residuals from which to estimate
-        # sigma. The conjugate estimate has a limit there, which gives bands between the points.
-        if chosen.dof < 1 <= model.noise.dof:
-            model.noise = dataclasses.replace(model.noise, stated=True)
-        return chosen
     return FixedSmoothing(model, model.rho_at_lam(lam), "fixed", float(lam))

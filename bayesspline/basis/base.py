@@ -179,7 +179,12 @@ class Basis(ABC):
             raise ValueError("x needs at least two distinct values to place knots.")
         else:
             breaks = self._place(x, self._spacing or ("uniform" if even else None))
-            bound._set_knots(read_column(axis.restore(breaks), "knots"), axis, breaks)
+            column = (
+                Column(breaks)
+                if axis.kind == "numbers"
+                else read_column(axis.restore(breaks), "knots")
+            )
+            bound._set_knots(column, axis, breaks)
         if even:
             bound._check_penalty(penalty)
         return bound

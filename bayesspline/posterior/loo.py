@@ -121,7 +121,7 @@ def log_densities(smoothing: Smoothing) -> Floats:
         )
     if not variances.any():
         return np.full(model.observations.count, np.inf)
-    if isinstance(smoothing, FixedSmoothing) and not model.noise.stated:
+    if isinstance(smoothing, FixedSmoothing) and not smoothing.conjugate:
         return _least_squares(smoothing)
     out, stray = np.empty(model.observations.count), []
     squares = variances if model.noise.known else variances * dof - 2 * model.noise.rate

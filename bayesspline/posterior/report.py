@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesspline.basis.base import Basis
 from bayesspline.posterior import adequacy
-from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Smoothing
+from bayesspline.posterior.smoothing import ChosenSmoothing, IntegratedSmoothing, Smoothing
 from bayesspline.posterior.summary import Summary
 from bayesspline.solvers.spectral import Spectral
 
@@ -40,7 +40,7 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
         marginals["sigma"] = smoothing.sigma
     if isinstance(smoothing, IntegratedSmoothing):
         notes += _lam_notes(smoothing)
-    elif isinstance(smoothing, FixedSmoothing) and smoothing.description.startswith("chosen"):
+    elif isinstance(smoothing, ChosenSmoothing):
         notes += _choice_notes(smoothing)
     if basis is not None and not model.unpenalised:
         notes += _size_notes(smoothing)
@@ -115,7 +115,7 @@ def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
     ]
 
 
-def _choice_notes(smoothing: FixedSmoothing) -> list[str]:
+def _choice_notes(smoothing: ChosenSmoothing) -> list[str]:
     if smoothing.model.noiseless:
         return [_NOISELESS]
     if smoothing.typical_df() < 0.9 * smoothing.model.observations.count:

@@ -171,12 +171,20 @@ class FixedSmoothing(Smoothing):
         return self.model.solver.degrees(self.rho)
 
     @property
+    def _residual_dof(self) -> float:
+        return float(
+            self.model.observations.count - self.model.solver.max_df + self._degrees.spare[0]
+        )
+
+    @property
+    def conjugate(self) -> bool:
+        """Whether sigma has its conjugate posterior, and not that of least squares."""
+        return self.model.noise.stated
+
+    @property
     def dof(self) -> float:
         """The degrees of freedom of sigma."""
-        model = self.model
-        if model.noise.stated:
-            return model.noise.dof
-        return float(model.observations.count - model.solver.max_df + self._degrees.spare[0])
+        return self.model.noise.dof if self.conjugate else self._residual_dof
 
     @property
     def determines_sigma(self) -> bool:
@@ -189,7 +197,7 @@ class FixedSmoothing(Smoothing):
             raise sigma_undetermined("the fit passes, or nearly passes, through every point")
         if model.noise.known:
             return model.noise.variance(np.zeros(1)), dof
-        if model.noise.stated:
+        if self.conjugate:
             return model.noise.variance(model.log_likelihood(self.rho)[1]), dof
         rss = self._degrees.rss + model.observations.scatter
         # Only a fit this close can be rounding alone, and the test for that costs a pass.
@@ -212,6 +220,18 @@ class FixedSmoothing(Smoothing):
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         return np.repeat(self.rho, size), np.repeat(self.spread[0], size)
+
+
+class ChosenSmoothing(FixedSmoothing):
+    """The lam that a criterion picks.
+
+    One that runs to the interpolant leaves no residuals from which to estimate sigma. The
+    conjugate estimate has a limit there, which gives bands between the points.
+    """
+
+    @property
+    def conjugate(self) -> bool:
+        return self.model.noise.stated or self._residual_dof < 1 <= self.model.noise.dof
 
 
 class IntegratedSmoothing(Smoothing):
