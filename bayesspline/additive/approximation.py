@@ -13,7 +13,6 @@ from bayesspline.additive.families import Gaussian
 from bayesspline.additive.model import Model
 from bayesspline.arrays import Floats
 from bayesspline.posterior.priors import log_amplitude_prior
-from bayesspline.posterior.smoothing import sigma_undetermined
 from bayesspline.progress import slices
 from bayesspline.solvers.arrow import Arrow
 
@@ -51,7 +50,9 @@ class Approximation:
             np.count_nonzero((self.mean.fixed == 0) & (self.mean.governor < 0))
         )
         if self.gaussian and self.dof < 1:
-            raise sigma_undetermined("the unpenalised terms pass through every row")
+            raise ValueError(
+                "There are no more rows than unpenalised coefficients. Use fewer terms."
+            )
         if self.varying:
             self._relative = self.sites[0].weights[:, None]
             self.sites.append(
@@ -165,9 +166,12 @@ class Approximation:
         """Fit the quadratics to weighted draws, and return how far the predictors moved."""
         before = self._eta
         if not self.varying:
-            self.sites = [
-                self._matched(self.mean.fitted(coefs[0]), self._shape(log_scales), shares)
-            ]
+            blocks: Iterable[tuple[slice, Floats]] = self.mean.fitted(coefs[0])
+            if len(shares) == 1:  # A full Newton step can overshoot until exp overflows.
+                blocks = (
+                    (rows, eta.clip(before[rows] - 3, before[rows] + 3)) for rows, eta in blocks
+                )
+            self.sites = [self._matched(blocks, self._shape(log_scales), shares)]
             return float(np.sqrt(np.mean((self._eta - before) ** 2)))
         noise, target = self.model.predictors[1], self.sites[0].target
         eta, fitted = noise.at_rows(coefs[1]), self.mean.at_rows(coefs[0])

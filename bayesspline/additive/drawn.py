@@ -18,6 +18,8 @@ from bayesspline.inputs.groups import read_labels
 from bayesspline.progress import slices, track
 
 _DF_DRAWS = 200
+# Names that the ArviZ export uses.
+_RESERVED = "chain", "draw", "row", "mean_of_y"
 
 
 class Drawn:
@@ -46,7 +48,9 @@ class Drawn:
             precision = predictor.precisions(self._model.split(self._draws.log_scales)[number])[
                 predictor.slots(term)[0]
             ]
-            rng = np.random.default_rng(zlib.crc32(f"{term.label}{labels[k]}".encode()))
+            rng = np.random.default_rng(
+                zlib.crc32(f"{term.label}{labels[k]}".removesuffix(".0").encode())
+            )
             out[k] = rng.standard_normal(precision.shape) * self._draws.noise / np.sqrt(precision)
         return out
 
@@ -100,7 +104,8 @@ class Drawn:
         rows, used = complete_rows(
             frame, needed_columns(list(dict.fromkeys(names)), frame, model.context)
         )
-        tables = [predictor.read(rows, groups) for predictor in predictors] if len(used) else []
+        with np.errstate(all="ignore"):
+            tables = [predictor.read(rows, groups) for predictor in predictors] if len(used) else []
 
         def blocks() -> Iterator[tuple[Ints, Floats]]:
             rng = np.random.default_rng(0)
@@ -175,6 +180,6 @@ class Drawn:
         if model.family.extra == "shape":
             extras["shape"] = np.exp(-2 * draws.log_scales[-1])
         return {
-            f"{name} (coefficient)" if name in extras else name: values
+            f"{name} (coefficient)" if name in (*extras, *_RESERVED) else name: values
             for name, values in out.items()
         } | extras

@@ -67,6 +67,8 @@ class Expression:
         The columns and other names that it reads.
     parts
         The text of a call's x, by and groups.
+    splits
+        The source of its by or groups, and the names which that reads.
     """
 
     text: str
@@ -74,6 +76,7 @@ class Expression:
     names: list[str]
     parts: dict[str, str]
     lookup: bool = False
+    splits: tuple[str, set[str]] | None = None
     state: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -85,19 +88,35 @@ class Expression:
             )
         aliases: dict[str, str] = {}
         tree = ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval").body
-        for node in (nodes := [node for node in ast.walk(tree) if isinstance(node, ast.Name)]):
-            node.id = aliases.get(node.id, node.id)
+        nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
         called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
-        kind, parts = getattr(getattr(tree, "func", None), "id", None), {}
+        kind, given = getattr(getattr(tree, "func", None), "id", None), {}
         if isinstance(tree, ast.Call) and kind in _CALLS:
-            parts = {"x": ast.unparse(tree.args[0])} if tree.args else {}
-            parts |= {
-                item.arg: ast.unparse(item.value)
-                for item in tree.keywords
-                if item.arg in ("x", "by", "groups")
+            given = {"x": tree.args[0]} if tree.args else {}
+            given |= {
+                item.arg: item.value for item in tree.keywords if item.arg in ("x", "by", "groups")
             }
-        names = [node.id for node in nodes if node not in called or node.id not in _BUILT_IN]
-        return cls(factor.expr, kind if kind in _CALLS else None, names, parts)
+        reads = {
+            node: aliases.get(node.id, node.id)
+            for node in nodes
+            if node not in called or node.id not in _BUILT_IN
+        }
+        for node, name in reads.items():
+            node.id = name if name.isidentifier() else f"`{name}`"
+        parts = {key: ast.unparse(node).replace("`", "") for key, node in given.items()}
+        factor_node = given.get("by") or given.get(
+            "x" if kind == "re" and "x" in given else "groups"
+        )
+        splits = (
+            None
+            if factor_node is None
+            else (
+                ast.unparse(factor_node),
+                {reads[node] for node in ast.walk(factor_node) if node in reads},
+            )
+        )
+        names = list(reads.values())
+        return cls(factor.expr, kind if kind in _CALLS else None, names, parts, splits=splits)
 
     @property
     def label(self) -> str:
@@ -134,7 +153,7 @@ class Parsed:
         try:
             formula: Any = Formula(text)
         except (FormulaicError, SyntaxError) as error:
-            reason = str(error).splitlines()[0]
+            reason = "`.` is not supported." if "`.`" in str(error) else str(error).splitlines()[0]
             raise ValueError(f"{name} cannot be read: {reason} Write it like {example}.") from None
         left, right = getattr(formula, "lhs", []), getattr(formula, "rhs", formula)
         if not isinstance(right, SimpleFormula) or [len(term.factors) for term in left] != [1] * (
@@ -162,17 +181,26 @@ class Parsed:
             calls,
         )
 
-    def with_factors(self, factors: list[str], frame: pd.DataFrame) -> SimpleFormula:
-        """The ordinary terms, and any of `factors` that they lack."""
-        present = {str(term) for term in self.ordinary}
-        texts = [
-            f"`{text}`" if text in frame else text
-            for text in dict.fromkeys(factors)
-            if not {text, f"C({text})"} & present
+    def main_effects(self, call: Expression) -> list[str]:
+        """The ordinary terms that depend on nothing but a call's by or groups."""
+        alone = [term for term in self.ordinary if len(term.factors) == 1]
+        return [
+            str(term)
+            for term in alone
+            if call.splits
+            and set(Expression.of(term.factors[0]).names) - (_BUILT_IN.keys() - call.splits[1])
+            == call.splits[1]
         ]
-        return SimpleFormula(
-            [*self.ordinary, *(term for text in texts for term in Formula(f"0 + {text}"))]
-        )
+
+    def add_main_effect(self, call: Expression) -> None:
+        """Make a call's factor an ordinary term, unless it is one."""
+        if call.splits and not self.main_effects(call):
+            source = call.splits[0]
+            (term,) = Formula(
+                f"0 + {source}" if source.strip("`") in call.names else f"0 + C({source})"
+            )
+            self.ordinary = SimpleFormula([*self.ordinary, term])
+            self.factors.append(Expression.of(term.factors[0]))
 
     @property
     def names(self) -> list[str]:
@@ -186,6 +214,7 @@ def needed_columns(names: list[str], frame: pd.DataFrame, context: Mapping[str, 
     for name in names:
         if name not in frame and name not in context and name not in _BUILT_IN:
             raise ValueError(
-                f"{name!r} is not a column of the data. {arguments.suggest(name, frame.columns)}"
+                f"{name!r} is not a column of the data. {arguments.suggest(name, frame.columns)} "
+                "A name with dots or spaces goes in backticks."
             )
     return [name for name in names if name in frame]

@@ -27,10 +27,8 @@ class Margin:
     def __init__(self, density: Callable[[Floats], Floats], centre: float, reach: float) -> None:
         for _ in range(12):
             grid = centre + reach * _GRID
-            heights = density(grid)
-            live = np.flatnonzero(heights > heights.max() - 9)
-            if not len(live):
-                raise FloatingPointError("its density is nowhere finite")
+            heights = np.maximum(density(grid), -1e300)
+            live = np.flatnonzero(heights >= heights.max() - 9)
             low, high = grid[max(live[0] - 1, 0)], grid[min(live[-1] + 1, len(grid) - 1)]
             cut = live[0] == 0, live[-1] == len(grid) - 1
             if len(live) >= 10 and (not any(cut) or reach > 15):
@@ -111,9 +109,10 @@ def pareto_smooth(log_weights: Floats) -> tuple[Floats, float]:
     shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
     rate = rates @ softmax(count * (np.log(-rates / shapes) - shapes - 1))
     shape = np.log1p(-rate * excess).mean()
-    fitted = -np.expm1(-shape * np.log1p(-(np.arange(count) + 0.5) / count)) / rate
+    k = float((count * shape + 5) / (count + 10))
+    fitted = -shape / rate * np.expm1(-k * np.log1p(-(np.arange(count) + 0.5) / count)) / k
     log_weights[order[1:]] = np.log(np.minimum(top[0] + fitted, 1.0))
-    return log_weights, float((count * shape + 5) / (count + 10))
+    return log_weights, k
 
 
 def _effective(log_weights: Floats) -> float:
@@ -157,8 +156,9 @@ class _Sampler:
         self, log_weights: Floats, scores: Floats, log_scales: Floats, coefs: list[Floats]
     ) -> None:
         """Move towards weighted draws, tempered until enough of them count."""
+        log_weights = np.maximum(log_weights - log_weights.max(), -1e6)
         while _effective(log_weights) < 0.15 * len(log_weights):
-            log_weights = np.maximum(log_weights - log_weights.max(), -1e6) * 0.8
+            log_weights *= 0.8
         shares = softmax(log_weights)
         self.mean = scores @ shares[:, None]
         covariance = (scores - self.mean) * shares @ (scores - self.mean).T
@@ -180,6 +180,8 @@ def sample(
     batches, efficiency = [sampler.draw(_PILOT)], 0.0
     for _ in range(_ROUNDS):
         before, efficiency = efficiency, _effective(batches[0][0]) / _PILOT
+        if not efficiency > 0:
+            return "its weights overflow"
         if efficiency > 0.6 or 0.15 < efficiency < 1.1 * before:
             break
         sampler.adapt(*batches[0])

@@ -24,12 +24,8 @@ def read_frame(data: Any) -> pd.DataFrame:
         return data
     if hasattr(data, "to_pandas"):
         return pd.DataFrame(data.to_pandas())
-    return pd.DataFrame(
-        {
-            name: np.atleast_1d(data[name]) if np.ndim(data[name]) == 0 else data[name]
-            for name in column_names(data)
-        }
-    )
+    columns = {name: data[name] for name in column_names(data)}
+    return pd.DataFrame(columns, index=None if any(map(np.ndim, columns.values())) else [0])
 
 
 def complete_rows(
@@ -186,6 +182,10 @@ class Model:
                 if name.startswith("sigma: ")
             }
             self.predictors.append(Predictor(parsed, *shared, own, LOG_SCALE, False, "sigma: "))
+            if not self.predictors[1].ordinary.intercept:
+                raise ValueError(
+                    "The formula for sigma needs its intercept, which carries the units of y."
+                )
         mean = self.predictors[0]
         start = self.family.start(response.y, response.size) - mean.rows.offset
         self.centre = float(start.mean()) * mean.ordinary.intercept
@@ -195,7 +195,9 @@ class Model:
         """The trials, or the Gaussian weight, of new observations."""
         size = self.response.size
         if self.trials is not None:
-            return read_numbers(frame[self.trials], self.trials)[rows]
+            trials = read_numbers(frame[self.trials].iloc[rows], self.trials)
+            Family.check(self.family, trials, trials, self.trials)
+            return trials
         if isinstance(self.family, Binomial) and size.min() < size.max():
             raise ValueError("To predict counts, fit with trials= as the name of a column.")
         return np.array([size.mean()])

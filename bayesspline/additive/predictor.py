@@ -78,10 +78,10 @@ class Predictor:
         self.parsed, self.context, self.prefix = parsed, context, prefix
         given = {call.text: call.evaluate(frame, context) for call in parsed.calls}
         # Each level's curve is centred, so its mean needs the factor as an ordinary term.
-        factors = [
-            call.parts["by"] for call in parsed.calls if is_factor(given[call.text].get("by"))
-        ]
-        self.ordinary = Ordinary(parsed.with_factors(factors, frame), frame, context)
+        for call in parsed.calls:
+            if is_factor(given[call.text].get("by")):
+                parsed.add_main_effect(call)
+        self.ordinary = Ordinary(parsed.ordinary, frame, context)
         self.terms: list[Smooth] = []
         for call in parsed.calls:
             if call.kind != "offset":

@@ -9,6 +9,7 @@ from bayesspline.additive.terms import Smooth
 from bayesspline.arrays import Floats
 from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import read_column
+from bayesspline.inputs.groups import read_labels
 from bayesspline.inputs.query import Query
 from bayesspline.posterior import export, student
 from bayesspline.posterior.bands import Band
@@ -20,6 +21,7 @@ from bayesspline.posterior.sampled import DrawnLaw
 from bayesspline.posterior.summary import Summary
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pymc as pm
     import xarray as xr
 
@@ -89,6 +91,8 @@ class AdditiveModel(Drawn):
             (1 - arguments.probability(prob)) / 2,
             arguments.one_of("kind", kind, ["credible", "predictive"]),
         )
+        if kind == "predictive" and scale != "response":
+            raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
         if kind == "predictive" and self._model.family.extra == "sigma":
             (count, blocks), (_, noises) = (
                 self._stream(frame, name, groups) for name in ("link", "sigma")
@@ -194,7 +198,7 @@ class AdditiveModel(Drawn):
         number, term = self._find(name, level)
         predictor, coef = self._model.predictors[number], self._coef(number, term, level)
         name, values, points = predictor.prefix + term.label, predictor.rows.values[term], None
-        scalars = {"df": self._degrees[name]} | {
+        scalars = ({} if term.levels else {"df": self._degrees[name]}) | {
             key: self._scalars[f"{name} {key}"]
             for key in ["amplitude"]
             if f"{name} {key}" in self._scalars
@@ -211,10 +215,50 @@ class AdditiveModel(Drawn):
             )
         return self._curve(number, term, coef, name, scalars=scalars, points=points)
 
-    def difference(self, name: str, a: Any, b: Any) -> SampledCurve:
-        """Return level b's curve less level a's, with the factor's own main effect included.
+    def _row_of(self, number: int, term: Smooth, level: Any) -> int | None:
+        """A fitted row of some level, if there is one."""
+        values = self._model.predictors[number].rows.values[term]
+        found = np.flatnonzero(values.labels == level if values.factor is None else values.factor)
+        return int(found[0]) if len(found) else None
 
-        Its ``band(simultaneous=True)`` shows where the two differ.
+    def intercepts(self, name: str, prob: float = 0.95) -> "pd.DataFrame":
+        """Return each group's random intercept: its median, lower and upper limit.
+
+        Parameters
+        ----------
+        name
+            Such as "re(g)".
+        prob
+            The probability between the limits.
+        """
+        import pandas as pd
+
+        terms = {
+            p.prefix + t.label: (k, t)
+            for k, p in enumerate(self._model.predictors)
+            for t in p.terms
+            if t.basis is None
+        }
+        (number, term), tail = (
+            terms[arguments.one_of("The term", name, terms)],
+            (1 - arguments.probability(prob)) / 2,
+        )
+        draws = (
+            self._unit(number)
+            * self._draws.coefs[number][self._model.predictors[number].places[term][:, 0]]
+        )
+        assert term.levels is not None
+        return pd.DataFrame(
+            np.quantile(draws, [0.5, tail, 1 - tail], axis=1).T,
+            term.levels.labels,
+            ["median", "lower", "upper"],
+        )
+
+    def difference(self, name: str, a: Any, b: Any) -> SampledCurve:
+        """Return level b's curve less level a's, with their main effects or random intercepts.
+
+        Its ``band(simultaneous=True)`` shows where the two differ. The factor's interactions
+        with other columns are left out, as if those were zero.
 
         Parameters
         ----------
@@ -224,21 +268,30 @@ class AdditiveModel(Drawn):
             Two levels.
         """
         (number, first), (_, second) = self._find(name, a), self._find(name, b)
+        predictor, draws = self._model.predictors[number], self._draws.coefs[number]
         coef, ordinary = (
             self._coef(number, second, b) - self._coef(number, first, a),
-            self._model.predictors[number].ordinary,
+            predictor.ordinary,
         )
-        if first.by is not None and first.basis is not None:
-            by, predictor = first.call.parts["by"], self._model.predictors[number]
-            rows = [np.argmax(predictor.rows.values[term].factor) for term in (first, second)]  # type: ignore[arg-type]
-            change = np.diff(ordinary.fitted[rows], axis=0)[0] * np.isin(
-                ordinary.owners, [by, f"C({by})"]
-            )
-            space = first.basis._space
-            coef += np.outer(
-                space.expand(space.constant),
-                self._unit(number) * change @ self._draws.coefs[number][: len(change)],
-            )
+        rows = [self._row_of(number, term, level) for term, level in ((first, a), (second, b))]
+        shift = np.zeros(self._size)
+        if effects := predictor.parsed.main_effects(first.call):
+            if None in rows:
+                raise ValueError(
+                    f"{effects[0]} is an ordinary term too, so it has no value for a new level."
+                )
+            change = np.diff(ordinary.fitted[rows], axis=0)[0] * np.isin(ordinary.owners, effects)
+            shift += change @ draws[: len(change)]
+        for term in predictor.terms:
+            if term.basis is None and term.levels and term.call.splits == first.call.splits:
+                own = self._group_coef(
+                    number, term, term.levels.codes(read_labels([a, b], "level")), [a, b]
+                )
+                shift += own[1, 0] - own[0, 0]
+        assert first.basis is not None
+        coef += np.outer(
+            first.basis._space.expand(first.basis._space.constant), self._unit(number) * shift
+        )
         return self._curve(number, first, coef, f"{b} - {a}", scalars={})
 
     def summary(self, prob: float = 0.95) -> Summary:
@@ -365,7 +418,8 @@ class AdditiveModel(Drawn):
     def to_pymc(self) -> "pm.Model":
         """Return the same model, with the same priors, as a preconditioned PyMC model.
 
-        Its observed variable is ``y``. ``coef`` holds the standardised coefficients.
+        Its observed variable is ``y``. ``coef`` holds the standardised coefficients. With one
+        Gaussian sigma, whose prior is improper, there are no prior predictive draws.
         """
         from bayesspline.additive import nuts
 

@@ -40,6 +40,10 @@ class Ordinary:
             frame, context=context
         )
         self._spec = matrix.model_spec
+        read = {str(name) for name in self._spec.variables_by_source.get("data", ())}
+        self._dtypes = {name: dtype for name, dtype in frame.dtypes.items() if name in read}
+        if "Intercept" in read:
+            raise ValueError("A covariate cannot be named Intercept. Rename the column.")
         self.names, columns = list(self._spec.column_names), np.asarray(matrix)
         if columns.dtype.kind not in "biuf":
             raise TypeError(
@@ -75,6 +79,20 @@ class Ordinary:
 
     def columns(self, frame: pd.DataFrame, context: Mapping[str, Any]) -> Floats:
         """The columns for new rows."""
+        # formulaic reads each column's kind afresh, and would take numbered levels for numbers.
+        frame = frame.copy(deep=False)
+        for name, dtype in self._dtypes.items():
+            if dtype.kind in "biuf":
+                numbers = read_numbers(frame[name], name)
+                frame[name] = (
+                    numbers.astype(bool)
+                    if dtype.kind == "b"
+                    else frame[name]
+                    if frame[name].dtype.kind in "iu"
+                    else numbers
+                )
+            elif dtype.kind == "O":
+                frame[name] = frame[name].astype("category")
         for factor, (_, state) in self._spec.encoder_state.items():
             if (
                 "categories" in state
@@ -94,6 +112,9 @@ class Ordinary:
                 raise ValueError(
                     f"A factor has a level that the fit never saw. {warning}"
                 ) from None
+        if not np.isfinite(columns).all():
+            name = self.names[int(np.isfinite(columns).all(axis=0).argmin())]
+            raise ValueError(f"The term {name} is infinite or undefined in some rows.")
         return (columns - self.centres) / self.scales
 
     def unscaled(self, coef: Floats) -> Floats:

@@ -42,5 +42,14 @@ class Levels:
     def codes(self, labels: "pd.Index") -> Ints:
         """The place of each label among the levels. New labels get the places after them."""
         codes = self.labels.get_indexer(labels)
+        if (codes < 0).any():
+            known = {str(label) for label in self.labels}
+            known |= {"0", "1"} if self.labels.dtype == bool else set()
+            for label in labels[codes < 0].unique():
+                if str(label) in known:
+                    raise ValueError(
+                        f"The label {label!r} looks like a known one, but has another type. Use "
+                        "the type that was fitted."
+                    )
         codes[codes < 0] = len(self) + labels[codes < 0].factorize(use_na_sentinel=False)[0]
         return np.asarray(codes)

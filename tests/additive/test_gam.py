@@ -311,3 +311,37 @@ def test_bad_new_rows_are_named(formula):
         model.mean({"x": [1.0], "f": ["c"]})
     with pytest.raises(ValueError, match="'x' is not a column"):
         model.mean({"f": ["a"]})
+
+
+def test_new_columns_take_the_fitted_kind_and_bad_ones_change_nothing():
+    frame = D.assign(h=(D.g % 3).astype("category"))
+    model = bsp.gam("y ~ z + h + s(x, by=h) + re(g)", frame)
+    with pytest.raises(TypeError, match="z must hold numbers"):
+        model.mean(frame.assign(z="5"))
+    with pytest.raises(ValueError, match="another type"):
+        model.mean(frame.assign(g=D.g.astype(str)))
+    assert_allclose(model.mean(frame.assign(h=D.g % 3)), model.mean())
+    assert list(model.intercepts("re(g)").index) == list(range(12))
+
+
+@pytest.mark.parametrize(
+    ("rest", "name"),
+    [
+        ("`e:f` + s(x) + s(x, groups=`e:f`)", "s(x, groups=e:f)"),
+        ("re(`e:f`) + s(x, groups=`e:f`)", "s(x, groups=e:f)"),
+        ("s(x, by=`e:f`)", "s(x, by=e:f)"),
+        ("s(x, by=C(`e:f`))", "s(x, by=C(e:f))"),
+        ("s(x, by=`e:f`) + C(`e:f`, Sum)", "s(x, by=e:f)"),
+    ],
+)
+def test_a_difference_is_that_of_two_predictions(rest, name):
+    model = bsp.gam(f"y ~ {rest}", D.assign(**{"e:f": D.f, "y": D.y + 2 * (D.f == "b")}), ess=200)
+    a, b = (model.mean({"x": GRID, "e:f": level}) for level in "ab")
+    assert_allclose(model.difference(name, "a", "b").mean(GRID), b - a)
+
+
+def test_wildly_overdispersed_counts_do_not_overflow():
+    rng = np.random.default_rng(0)
+    counts = 1000 * rng.poisson(2, 200)
+    model = bsp.gam("c ~ s(x, n_basis=20)", {"x": rng.random(200), "c": counts}, "poisson")
+    assert_allclose(model.mean().sum(), counts.sum(), rtol=1e-3)
