@@ -1,8 +1,12 @@
-"""`gam` against a long NUTS run on real data, and against the truth and mgcv on simulated data."""
+"""`gam` against a long NUTS run on real data, and against the truth and mgcv on simulated data.
+
+With the argument "nuts" it runs only the first.
+"""
 
 import logging
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -36,7 +40,9 @@ def against_nuts(name, options):
         progressbar=False,
         compute_convergence_checks=False,
     )
-    sampling, slow = time.perf_counter() - start, bsp.gam(**options, route="nuts", ess=4000)
+    sampling = time.perf_counter() - start
+    with pytensor.config.change_flags(numba__cache=True):
+        slow = bsp.gam(**options, route="nuts", ess=4000)
     theirs, sd, gaps = slow.band(scale="link"), slow.draws(size=4000, scale="link").std(axis=0), []
     for ours in model.band(scale="link"), bsp.gam(**options, ess=16_000).band(scale="link"):
         gaps += [
@@ -67,19 +73,16 @@ def against_truth(family, n, rng):
     ours, theirs = (
         np.sqrt(np.mean(np.square(values), axis=1)).mean() for values in (errors, theirs)
     )
-    return family, f"{n:,}", np.mean(covered), ours / theirs
+    return family, f"{n:,}", np.mean(covered), f"{ours / theirs:.3f}"
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     pytensor.config.numba__cache = False
-    rng = np.random.default_rng(0)
-    rows = [
-        against_truth(family, n, rng)
-        for family in ("gaussian", "poisson", "bernoulli")
-        for n in (200, 1000)
-    ]
-    show(rows, ["family", "n", "coverage", "RMSE / mgcv's"])
+    if "nuts" not in sys.argv:
+        rng, families = np.random.default_rng(0), ("gaussian", "poisson", "bernoulli")
+        rows = [against_truth(family, n, rng) for family in families for n in (200, 1000)]
+        show(rows, ["family", "n", "coverage", "RMSE / mgcv's"])
     columns = [
         "data",
         "route",

@@ -1,5 +1,6 @@
 """The same model in PyMC, and the route that samples it with NUTS."""
 
+import re
 import warnings
 from typing import Any
 
@@ -10,13 +11,21 @@ import pytensor.tensor as pt
 from bayesspline.additive.families import Gaussian
 from bayesspline.additive.model import Draws, Model
 from bayesspline.additive.predictor import Predictor
-from bayesspline.additive.result import safe_name
 from bayesspline.pymc.blocks import Block, registry
 from bayesspline.pymc.preconditioning import precondition
 from bayesspline.pymc.tensors import draws_of
 
 # PyMC has no flat block. On standardised columns this sd is flat to eight digits.
 _FLAT = 1e4
+
+
+def _slug(label: str, number: int) -> str:
+    """A distinct name with no punctuation. nutpie misreads a comma in one."""
+    return re.sub(r"\W+", "_", f"{label} {number}")
+
+
+def _scale_names(model: Model) -> list[str]:
+    return [_slug(f"{scale.name} relative", k) for k, scale in enumerate(model.scales)]
 
 
 def _predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -> Any:
@@ -35,7 +44,7 @@ def _predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -
                 if np.ptp(governors) == 0
                 else pt.stack([scales[k] for k in governors])
             )
-        made = Block(safe_name(f"{predictor.prefix}{label} z"), sd, places.shape)
+        made = Block(_slug(f"{predictor.prefix}{label} z", len(pieces)), sd, places.shape)
         pieces.append((places, made.coef))
         return made
 
@@ -75,8 +84,8 @@ def build(model: Model) -> pm.Model:
     response, family, sigma_unit = model.response, model.family, model.unit * model.weight_unit**0.5
     with pm.Model() as result:
         scales = [
-            pm.HalfCauchy(safe_name(f"{scale.name} (relative)"), scale.prior)
-            for scale in model.scales
+            pm.HalfCauchy(name, scale.prior)
+            for name, scale in zip(_scale_names(model), model.scales, strict=True)
         ]
         noise = pm.math.exp(pm.Flat("log_noise")) if model.conjugate else 1.0
         mean, *others = model.predictors
@@ -109,7 +118,7 @@ def sample(model: Model, ess: int, rng: np.random.Generator, why: str) -> Draws:
     """Sample with NUTS, more carefully each time, until the diagnostics pass."""
     import arviz as az
 
-    built, names = build(model), [safe_name(f"{scale.name} (relative)") for scale in model.scales]
+    built, names = build(model), _scale_names(model)
     coefs = ["coef", "sigma_coef"][: len(model.predictors)]
     for accept, length in (0.9, ess), (0.99, 2 * ess):
         trace = pm.sample(

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 _SHOWN_GROUPS = 60
 
 
-def safe_name(name: str) -> str:
-    """A name that PyMC and netCDF accept."""
-    return name.replace("/", " over ").replace("::", ":")
+def _safe_name(name: str) -> str:
+    """A name that netCDF accepts."""
+    return name.replace("/", " over ")
 
 
 class AdditiveModel(Drawn):
@@ -392,7 +392,7 @@ class AdditiveModel(Drawn):
         density = response.power[:, None] * (
             model.family.kernel(y, trials, eta, extra) + model.family.constant(y, trials)
         )
-        posterior = {safe_name(name): values for name, values in self._scalars.items()} | {
+        posterior = {_safe_name(name): values for name, values in self._scalars.items()} | {
             "mean_of_y": model.family.mean(eta)
         }
         groups = {

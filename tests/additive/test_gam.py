@@ -138,6 +138,7 @@ def test_a_skewed_posterior_matches_quadrature(family):
 @pytest.mark.parametrize(
     "options",
     [
+        {"formula": "y ~ z + s(x, n_basis=6) + s(x, groups=g, n_basis=5)", "data": D},
         {"formula": "count ~ z + s(x, n_basis=8) + re(g)", "data": D, "family": "poisson"},
         {
             "formula": "accel ~ s(times, n_basis=15)",
@@ -145,7 +146,7 @@ def test_a_skewed_posterior_matches_quadrature(family):
             "sigma": "~ s(times, n_basis=8)",
         },
     ],
-    ids=["poisson", "varying noise"],
+    ids=["groups", "poisson", "varying noise"],
 )
 def test_the_fast_route_agrees_with_nuts(options):
     fast, slow = bsp.gam(**options, ess=10_000), bsp.gam(**options, ess=4000, route="nuts")
