@@ -37,6 +37,11 @@ def _padded(rows: Floats, least: int) -> Floats:
 
 def _graded_svd(matrix: Floats) -> tuple[Floats, Floats]:
     """Singular values, largest first, each to high relative accuracy, and the right vectors."""
+    # Each method is slower than the one before, and copes with a wider range of values.
+    if matrix.shape[1] <= 64:
+        squares, vectors, _ = lapack.dsyevd(matrix.T @ matrix)
+        if squares[0] > 3e-8 * squares[-1]:
+            return np.sqrt(squares[::-1]), vectors[:, ::-1]
     _, values, vectors = np.linalg.svd(matrix, full_matrices=False)
     if values[-1] > 1e-7 * values[0]:
         return values, vectors.T
