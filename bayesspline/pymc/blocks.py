@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors
 
 from bayesspline.arrays import Floats
 from bayesspline.posterior import student
@@ -34,7 +36,10 @@ class Block:
 
     def __init__(self, name: str, sd: Any, shape: tuple[int, ...], heavy: bool = False) -> None:
         self.shape, self.heavy, self.moved = shape, heavy, False
-        self.sd = pt.as_tensor(sd) * np.ones(shape)
+        sd = pt.as_tensor(sd)
+        self.sd = sd * np.ones(shape)
+        # The one sd, where a rotation leaves the prior as it is. That keeps the graph small.
+        self.common_sd = sd if not heavy and (sd.ndim == 0 or sd.type.shape[-1] == 1) else None
         # Each is the output of a copy. Changing that copy's input rewires every use of it.
         self._slots = [
             slot.copy() for slot in self._fitted(np.zeros(shape), self.sd, np.eye(shape[-1]))
@@ -49,7 +54,7 @@ class Block:
             support_point=self._start,
             signature=f"({core}),({core}),({core}),({core},k),({core},k)->({core})",
         )
-        self.coef = self._coefficients(self.z, *self._slots[:3])
+        self.coef = self._coefficients(self.z, *self._slots[:3]).copy()
 
     def _fitted(self, shift: Any, scale: Any, rotation: Floats) -> list[Any]:
         rotation = np.broadcast_to(rotation, (*self.shape, self.shape[-1]))
@@ -59,11 +64,14 @@ class Block:
     def move(self, shift: Any, scale: Any, rotation: Floats) -> None:
         """Change the coordinates, in every graph that is already built on them."""
         self.moved = True
-        # Columns scaled to a determinant of 1 leave the Jacobian to `scale` alone.
-        volume = np.exp(np.linalg.slogdet(rotation)[1] / self.shape[-1])[..., None]
-        shift, scale, rotation = shift * volume, scale * volume, rotation / volume[..., None]
+        # Unit columns, scaled to a determinant of 1, leave the Jacobian to `scale` alone.
+        lengths = np.linalg.norm(rotation, axis=-2)
+        volume = np.exp(np.linalg.slogdet(rotation / lengths[..., None, :])[1] / self.shape[-1])
+        lengths *= volume[..., None]
+        shift, scale, rotation = shift * lengths, scale * lengths, rotation / lengths[..., None, :]
         for slot, value in zip(self._slots, self._fitted(shift, scale, rotation), strict=True):
             slot.owner.inputs[0] = value
+        self.coef.owner.inputs[0] = self._coefficients(self.z, *self._slots[:3])
 
     def reset(self) -> None:
         """Return to the non-centred form."""
@@ -76,7 +84,13 @@ class Block:
 
     @staticmethod
     def _coefficients(z: Any, shift: Any, scale: Any, rotation: Any) -> Any:
-        return times(rotation, shift + scale * z)
+        sources = [node.data for node in ancestors([rotation]) if isinstance(node, Constant)]
+        plain = (
+            len(sources) == 1
+            and sources[0].ndim > 1
+            and (sources[0] == np.eye(sources[0].shape[-1])).all()
+        )
+        return shift + scale * z if plain else times(rotation, shift + scale * z)
 
     def _draw(self, sd: Any, shift: Any, scale: Any, rotation: Any, inverse: Any, size: Any) -> Any:
         standard = (
@@ -87,7 +101,10 @@ class Block:
     def _log_density(
         self, z: Any, sd: Any, shift: Any, scale: Any, rotation: Any, inverse: Any
     ) -> Any:
-        squares = (self._coefficients(z, shift, scale, rotation) / sd) ** 2
+        rotated = self.common_sd is None
+        squares = (
+            (self._coefficients(z, shift, scale, rotation) if rotated else shift + scale * z) / sd
+        ) ** 2
         kernel = (NU + 1) * pt.log1p(squares / NU) if self.heavy else squares
         constant = student.log_density(np.zeros(()), NU if self.heavy else np.inf)
         return (pt.log(scale / sd) - kernel / 2 + constant).sum()

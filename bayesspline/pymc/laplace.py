@@ -5,7 +5,7 @@ unconstrained parameters. The rest then maximise the log density averaged over a
 those. The result only chooses coordinates, so it need not be precise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -130,6 +130,28 @@ class Laplace:
         own = next((spline for spline in self._grouped if block in spline), [])
         chain = [*self._linear, *self._shared, *own]
         return chain[: next(k for k, part in enumerate(chain) if part is block)]
+
+    def couplings(
+        self, block: Block, conditionals: dict[Any, Conditional]
+    ) -> Iterator[tuple[Any, Floats, Floats, bool]]:
+        """Each earlier part, its centre, its pull on a block, and whether that pull varies much."""
+        conditional, earlier = conditionals[block], self.earlier(block)
+        matrices = np.split(
+            conditional.coupling, np.cumsum(self.widths(earlier), dtype=int), axis=-1
+        )
+        for part, matrix in zip(earlier, matrices, strict=False):
+            places, matters = self._places[part], True
+            if isinstance(part, Block):  # Compare one prior sd of it with this block's own sd.
+                reach = times(np.abs(matrix), self.priors[part] ** -0.5) / np.sqrt(
+                    conditional.curvature + 1
+                )
+                matters = bool(reach.max() > 0.02)
+            yield (
+                part,
+                self._point[places if isinstance(part, Block) else places.ravel()],
+                np.ascontiguousarray(matrix),
+                matters,
+            )
 
     def _curvature(self, places: np.ndarray, gradient: Floats) -> Floats:
         """Minus the change in the gradient when the coefficients at `places` all move."""

@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesspline.arrays import Floats
 from bayesspline.pymc import tensors
 from bayesspline.pymc.blocks import Block, registry
 from bayesspline.pymc.laplace import Laplace
@@ -45,26 +46,35 @@ def precondition() -> None:
         for block in blocks:
             block.reset()
     for block in laplace.blocks:
-        conditional, earlier = conditionals[block], laplace.earlier(block)
+        conditional, rotation = conditionals[block], conditionals[block].rotation
         changes = (
-            slopes @ (_value(model, part) - centre) for part, centre, slopes in sensitivities[block]
+            _dot(slopes, model, part, centre) for part, centre, slopes in sensitivities[block]
         )
         sharpness = pt.exp(sum(changes, pt.as_tensor(np.float64(0))))
-        prior = laplace.priors[block] if block.heavy else block.sd**-2
-        precision = sharpness * conditional.curvature + times(conditional.rotation.mT**2, prior)
-        couplings = np.split(
-            conditional.coupling, np.cumsum(laplace.widths(earlier), dtype=int), axis=-1
-        )[:-1]
-        pull = conditional.pull - sum(
-            times(np.ascontiguousarray(matrix), _value(model, part))
-            for matrix, part in zip(couplings, earlier, strict=True)
-        )
-        block.move(sharpness * pull / precision, precision**-0.5, conditional.rotation)
+        if block.common_sd is None:
+            prior = times(rotation.mT**2, laplace.priors[block] if block.heavy else block.sd**-2)
+        else:
+            prior = (rotation**2).sum(axis=-2) / block.common_sd**2
+        precision, pull = sharpness * conditional.curvature + prior, conditional.pull
+        for part, centre, matrix, matters in laplace.couplings(block, conditionals):
+            pull = pull - times(matrix, _value(model, part) if matters else centre)
+        block.move(sharpness * pull / precision, precision**-0.5, rotation)
 
 
-def _value(model: pm.Model, part: Any) -> Any:
+def _dot(slopes: Floats, model: pm.Model, part: Any, centre: Floats) -> Any:
+    """slopes @ (part - centre), with no matrix product for a scalar: each costs time to compile."""
+    if isinstance(part, Block) or part.ndim:
+        return slopes @ (_value(model, part) - centre)
+    # A Gaussian sigma has the same slope for every coefficient that the data see.
+    seen = slopes[slopes != 0]
+    slope = np.median(seen) if np.ptp(seen) < 0.1 else slopes[:, 0]
+    return slope * (_value(model, part, flat=False) - centre[0])
+
+
+def _value(model: pm.Model, part: Any, flat: bool = True) -> Any:
     """A block's coefficients, or a variable as the flat vector that the sampler sees."""
     if isinstance(part, Block):
         return part.coef
     transform = model.rvs_to_transforms[part]
-    return (part if transform is None else transform.forward(part, *part.owner.inputs)).ravel()
+    value = part if transform is None else transform.forward(part, *part.owner.inputs)
+    return value.ravel() if flat else value
