@@ -20,6 +20,7 @@ lint: $(READY)
 figures: $(READY)
 	for script in examples/*.py; do FIGURES=docs/figures $(BIN)/python $$script || exit 1; done
 
+# Several need R with mgcv, as Rscript or in $RSCRIPT.
 bench-%: $(READY)
 	$(BIN)/pip install -q -e ".[bench]"
 	$(BIN)/python benchmarks/$*.py
