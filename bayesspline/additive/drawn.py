@@ -39,15 +39,20 @@ class Drawn:
     def _unit(self, number: int) -> float:
         return self._model.unit if number == 0 else 1.0
 
+    def _origin(self, number: int) -> float:
+        return self._model.centre if number == 0 else float(np.log(self._model.sigma_unit))
+
     def _group_coef(self, number: int, term: Smooth, codes: Ints, labels: Any) -> Floats:
         """(groups, columns, draws). A new group's come from the prior, seeded by its label."""
         predictor, levels = self._model.predictors[number], term.levels
         assert levels is not None
         out = self._draws.coefs[number][predictor.places[term][np.minimum(codes, len(levels) - 1)]]
-        for k in np.flatnonzero(codes >= len(levels)):
-            precision = predictor.precisions(self._model.split(self._draws.log_scales)[number])[
-                predictor.slots(term)[0]
-            ]
+        new = np.flatnonzero(codes >= len(levels))
+        if not len(new):
+            return out
+        log_scales = self._model.split(self._draws.log_scales)[number]
+        precision = predictor.precisions(log_scales)[predictor.slots(term)[0]]
+        for k in new:
             rng = np.random.default_rng(
                 zlib.crc32(f"{term.label}{labels[k]}".removesuffix(".0").encode())
             )
@@ -70,12 +75,7 @@ class Drawn:
                 self._group_coef(number, term, codes, values.labels[rows][first])
             ):
                 eta[index == k] += columns[index == k] @ own
-        start = (
-            self._model.centre
-            if number == 0
-            else np.log(self._model.unit * self._model.weight_unit**0.5)
-        )
-        return start + self._unit(number) * eta + table.offset[rows, None]
+        return self._origin(number) + self._unit(number) * eta + table.offset[rows, None]
 
     def _extra(self, tables: list[Table], rows: slice) -> Any:
         """Draws of sigma, or of the negative binomial's shape."""
@@ -164,9 +164,7 @@ class Drawn:
                 for name, values in zip(predictor.ordinary.names, coef, strict=True)
             }
             if predictor.ordinary.intercept:
-                out[predictor.prefix + "Intercept"] += (
-                    model.centre if number == 0 else np.log(model.unit * model.weight_unit**0.5)
-                )
+                out[predictor.prefix + "Intercept"] += self._origin(number)
         for number, (predictor, logs) in enumerate(
             zip(model.predictors, model.split(draws.log_scales), strict=False)
         ):
@@ -174,9 +172,7 @@ class Drawn:
                 scale.name: self._unit(number) * draws.noise * np.exp(values)
                 for scale, values in zip(predictor.scales, logs, strict=True)
             }
-        extras = (
-            {"sigma": draws.noise * model.unit * model.weight_unit**0.5} if model.conjugate else {}
-        )
+        extras = {"sigma": draws.noise * model.sigma_unit} if model.conjugate else {}
         if model.family.extra == "shape":
             extras["shape"] = np.exp(-2 * draws.log_scales[-1])
         return {

@@ -191,6 +191,11 @@ class Model:
         self.centre = float(start.mean()) * mean.ordinary.intercept
         self.unit = (float(start.std()) or 1.0) if gaussian else 1.0
 
+    @property
+    def sigma_unit(self) -> float:
+        """The user's sigma when the standardised one is 1."""
+        return float(self.unit * self.weight_unit**0.5)
+
     def new_size(self, frame: pd.DataFrame, rows: slice) -> Floats:
         """The trials, or the Gaussian weight, of new observations."""
         size = self.response.size

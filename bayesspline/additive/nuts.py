@@ -81,7 +81,7 @@ def _predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -
 
 def build(model: Model) -> pm.Model:
     """The model, preconditioned."""
-    response, family, sigma_unit = model.response, model.family, model.unit * model.weight_unit**0.5
+    response, family = model.response, model.family
     with pm.Model() as result:
         scales = [
             pm.HalfCauchy(name, scale.prior)
@@ -93,7 +93,7 @@ def build(model: Model) -> pm.Model:
         extra = (
             pm.Deterministic("shape", scales[-1] ** -2)
             if family.extra == "shape"
-            else sigma_unit * noise
+            else model.sigma_unit * noise
         )
         if model.conjugate:
             extra = pm.Deterministic("sigma", extra)

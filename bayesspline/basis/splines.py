@@ -10,7 +10,7 @@ from bayesspline.basis import powers
 from bayesspline.basis.base import Basis
 from bayesspline.basis.penalties import Difference
 from bayesspline.basis.spaces import Space, SplineSpace
-from bayesspline.basis.table import Table, centres
+from bayesspline.basis.table import Table, centres, phases
 from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import Axis, read_column
 
@@ -174,15 +174,8 @@ class PeriodicSpline(Basis):
         return SplineSpace.periodic(self._breaks, self.degree)
 
     def _place(self, x: Floats, spacing: str | None) -> Floats:
-        # Rounding keeps one phase in different cycles from counting as several.
-        phases = (
-            np.unique(np.round((x - x[0]) / self.period, 6) % 1)
-            if spacing == "quantile"
-            else np.zeros(1)
-        )
-        return x[0] + self.period * super()._place(
-            np.append(np.unique(phases.round(6)), 1.0), spacing or "uniform"
-        )
+        seen = phases(x, self.period) if spacing == "quantile" else np.zeros(1)
+        return x[0] + self.period * super()._place(np.append(seen, 1.0), spacing or "uniform")
 
     def _check_covers(self, x: Floats) -> None:
         """Every x wraps into the knots."""

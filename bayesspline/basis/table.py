@@ -25,6 +25,14 @@ def centres(breaks: Floats) -> Floats:
     return np.where(middle < breaks[1:], middle, breaks[:-1])
 
 
+def phases(x: Floats, period: float) -> Floats:
+    """The distinct places of x in a cycle that starts at x[0], as shares of the period.
+
+    Rounding keeps one phase in different cycles from counting as several.
+    """
+    return np.unique(np.round(np.round((x - x[0]) / period, 6) % 1, 6))
+
+
 def shifted(coefs: Floats, by: Floats | float) -> Floats:
     """The coefficients of p(u + by), from those of p(u) along the last axis."""
     out = coefs.copy()
@@ -125,9 +133,7 @@ class Table:
 
     def distinct(self, x: Floats) -> int:
         """The number of different places among distinct x. One phase of a cycle counts once."""
-        if self.period is None:
-            return len(x)
-        return len(np.unique(np.round(np.round((x - x[0]) / self.period, 6) % 1, 6)))
+        return len(x if self.period is None else phases(x, self.period))
 
     def derivative(self, deriv: int) -> Floats:
         """`coefs`, for a derivative in x."""
