@@ -12,6 +12,8 @@ from bayesspline.frequentist.comparison import Comparison, compare
 from bayesspline.frequentist.formula import Solution, solve
 from bayesspline.frequentist.theory import DesignDiagnostics, design_diagnostics, sampling_error
 from bayesspline.frequentist.validation import CrossValidation, cross_validate
+from bayesspline.many.fitting import fit_many
+from bayesspline.many.result import Bands, Marginals, Posteriors
 from bayesspline.posterior.bands import Band
 from bayesspline.posterior.component import SampledCurve
 from bayesspline.posterior.curve import Curve
@@ -41,6 +43,7 @@ __all__ = [
     "AdditiveModel",
     "BSpline",
     "Band",
+    "Bands",
     "Basis",
     "Comparison",
     "CrossValidation",
@@ -49,12 +52,14 @@ __all__ = [
     "Difference",
     "InverseGammaVariance",
     "Marginal",
+    "Marginals",
     "NaturalSpline",
     "Peak",
     "PeriodicSpline",
     "PiecewisePolynomial",
     "Polynomial",
     "Posterior",
+    "Posteriors",
     "SampledCurve",
     "Solution",
     "Summary",
@@ -63,6 +68,7 @@ __all__ = [
     "cross_validate",
     "design_diagnostics",
     "fit",
+    "fit_many",
     "gam",
     "reproducing_kernel",
     "sampling_error",

@@ -1,18 +1,22 @@
 """`fit`: from the user's columns to a posterior."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesspline import selection
 from bayesspline.arrays import Floats
-from bayesspline.basis.base import Basis, bind
+from bayesspline.basis.base import Basis, bind, check_basis
 from bayesspline.basis.penalties import Difference
 from bayesspline.inputs import arguments
+from bayesspline.inputs.columns import is_partitioned
 from bayesspline.inputs.observations import Observations, Rows
 from bayesspline.posterior.distributions import is_distribution
 from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.noise import InverseGammaVariance
+from bayesspline.posterior.noise import InverseGammaVariance, Noise
 from bayesspline.posterior.priors import DefaultPrior, DfPrior, LamPrior
 from bayesspline.posterior.smoothing import (
     ChosenSmoothing,
@@ -20,11 +24,12 @@ from bayesspline.posterior.smoothing import (
     IntegratedSmoothing,
     Model,
     Smoothing,
+    check_lam,
 )
-from bayesspline.solvers.base import Solver
 from bayesspline.solvers.spectral import Spectral
 from bayesspline.solvers.spectrum import UndeterminedError
 from bayesspline.solvers.statespace import StateSpace
+from bayesspline.solvers.summed import Summed, Sums
 
 
 @arguments.checks_keywords
@@ -51,7 +56,8 @@ def fit(
         and may hold dates or durations, which count in days. Rows with a missing value are
         left out.
     data
-        A pandas or polars data frame, or a dict of columns.
+        A pandas or polars data frame, or a dict of columns. A Dask data frame needs a `basis`,
+        and is read one partition at a time.
     weights
         Relative precisions, or the name of their column: row i has variance sigma^2 / weights[i].
     basis
@@ -79,6 +85,8 @@ def fit(
     >>> post.mean([2.5, 3.5]).round()
     array([ 6., 12.])
     """
+    if is_partitioned(data):
+        return _fit_partitions(data, (x, y, weights), basis, penalty, lam, df, sigma)
     return fit_observations(
         Observations(Rows.read(x, y, weights, data)), basis, penalty, lam, df, sigma
     )
@@ -93,27 +101,59 @@ def fit_observations(
     sigma: Any = None,
 ) -> Posterior:
     """`fit`, for rows that are already read."""
-    solver: Solver
-    if basis is None:
-        solver = StateSpace(
-            observations.x,
-            observations.y,
-            observations.weights,
-            state_order(penalty, len(observations.x)),
-        )
-    else:
-        least_squares = arguments.is_number(lam) and lam == 0
-        basis = bind(basis, observations.x, observations.rows.axis, penalty, least_squares)
-        try:
-            solver = Spectral(
-                observations.x, observations.y, observations.weights, basis._space, basis._penalty
-            )
-        except UndeterminedError as error:
-            raise ValueError(_why_undetermined(basis, observations.x, error.direction)) from None
+    solver, basis = make_solver(observations, basis, penalty, lam)
     return Posterior(smooth(Model(observations, solver, sigma), lam, df), basis)
 
 
-def state_order(penalty: Any, distinct: int) -> int:
+def make_solver(
+    data: Observations, basis: Any, penalty: Any, lam: Any
+) -> tuple[StateSpace | Spectral, Basis | None]:
+    """The solver that `fit`'s arguments ask for, and the basis with its knots."""
+    if basis is None:
+        return StateSpace(data.x, data.y, data.weights, state_order(penalty, len(data.x))), None
+    with _bound(basis, data, penalty, lam) as basis:
+        return Spectral(data.x, data.y, data.weights, basis._space, basis._penalty), basis
+
+
+def _fit_partitions(
+    frame: Any, names: tuple[Any, Any, Any], basis: Any, penalty: Any, lam: Any, df: Any, sigma: Any
+) -> Posterior:
+    """`fit` for a Dask data frame: one pass to place the knots, and one to reduce the rows."""
+    from bayesspline.inputs.partitions import Partitions
+
+    if basis is None:
+        raise ValueError(
+            "A Dask data frame needs a basis, such as basis=BSpline(n_basis=100): a knot at every "
+            "x needs all the rows in memory. If they fit there, pass data.compute()."
+        )
+    # Mistakes in the arguments should not wait for a pass over the data.
+    check_basis(basis, penalty, _least_squares(lam))
+    Noise.read(sigma, 1, sigma if arguments.is_number(sigma) else 1.0)
+    _check_smoothing(lam, df)
+    if isinstance(lam, str) and lam.lower() == "loocv":
+        raise ValueError('lam="loocv" needs the rows, which a Dask fit does not keep. Use "gcv".')
+    data = Partitions(frame, *names)
+    with _bound(basis, data, penalty, lam) as basis:
+        sums = data.gather(partial(Sums.of, basis._space.table), Sums.merge)
+        solver = Summed(sums, basis._space, basis._penalty, data.distinct)
+    return Posterior(smooth(Model(data, solver, sigma), lam, df), basis)
+
+
+def _least_squares(lam: Any) -> bool:
+    return arguments.is_number(lam) and lam == 0
+
+
+@contextmanager
+def _bound(basis: Any, data: Any, penalty: Any, lam: Any) -> Iterator[Basis]:
+    """The basis with its knots, for a solver whose failure is then explained."""
+    bound = bind(basis, data.x, data.axis, penalty, _least_squares(lam))
+    try:
+        yield bound
+    except UndeterminedError as error:
+        raise ValueError(_why_undetermined(bound, data.x, error.direction)) from None
+
+
+def state_order(penalty: Any, distinct: int = 3) -> int:
     """Check the argument `penalty` of a fit with a knot at every x."""
     if isinstance(penalty, Difference):
         raise ValueError("A Difference penalty needs a basis, such as basis=BSpline(n_basis=20).")
@@ -147,11 +187,20 @@ def _why_undetermined(basis: Basis, x: Floats, direction: Floats) -> str:
     )
 
 
-def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
-    """Fix lam or integrate over it, as the arguments `lam` and `df` ask."""
-    solver = model.solver
+def _check_smoothing(lam: Any, df: Any) -> None:
+    """Check as much of the arguments `lam` and `df` as does not depend on the data."""
     if lam is not None and df is not None:
         raise ValueError("lam and df set the same thing. Give only one of them.")
+    if isinstance(lam, str):
+        arguments.one_of("lam", lam.lower(), selection.CRITERIA)
+    elif lam is not None and not is_distribution(lam):
+        check_lam(lam)
+
+
+def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
+    """Fix lam or integrate over it, as the arguments `lam` and `df` ask."""
+    _check_smoothing(lam, df)
+    solver = model.solver
     if is_distribution(lam):
         return IntegratedSmoothing(model, LamPrior(lam, solver, model.log_unit))
     if is_distribution(df):
@@ -161,8 +210,7 @@ def smooth(model: Model, lam: Any, df: Any) -> Smoothing:
     if lam is None:
         return IntegratedSmoothing(model, DefaultPrior(solver, model.observations.count))
     if isinstance(lam, str):
-        criterion = arguments.one_of("lam", lam.lower(), selection.CRITERIA)
         return ChosenSmoothing(
-            model, selection.choose(model, criterion), f"chosen by {criterion.upper()}"
+            model, selection.choose(model, lam.lower()), f"chosen by {lam.upper()}"
         )
     return FixedSmoothing(model, model.rho_at_lam(lam), "fixed", float(lam))

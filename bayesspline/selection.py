@@ -6,16 +6,20 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, PerCurve, columns, either
+from bayesspline.compiling import kernel
 from bayesspline.posterior.loo import cases
 from bayesspline.posterior.quadrature import SCAN_STEP, Warp
 from bayesspline.posterior.smoothing import Model
 
 # On an interval, a criterion is replaced by its interpolant on these nodes.
 _NODES = (1 + chebyshev.chebpts2(8)) / 2
-_FINE = np.linspace(0, 1, 513)
-_TO_FINE = chebyshev.chebvander(2 * _FINE - 1, 7) @ np.linalg.inv(
-    chebyshev.chebvander(2 * _NODES - 1, 7)
+_FINE = 512
+_TO_FINE = np.ascontiguousarray(
+    np.linalg.solve(
+        chebyshev.chebvander(2 * _NODES - 1, 7).T,
+        chebyshev.chebvander(np.linspace(-1, 1, _FINE + 1), 7).T,
+    )
 )
 # The width of the interval on which the best point is polished.
 _POLISH = 0.25
@@ -47,44 +51,82 @@ CRITERIA: dict[str, Callable[[Model, Floats], Floats]] = {
 }
 
 
-def _lowest(starts: Floats, width: float, values: Floats) -> tuple[float, float]:
-    """The place and value of the least of some interpolants, each a row of values at `_NODES`."""
-    fine = values @ _TO_FINE.T
-    row, at = divmod(int(fine.argmin()), len(_FINE))
-    place = float(at)
-    if 0 < at < len(_FINE) - 1:
-        left, centre, right = fine[row, at - 1 : at + 2]
-        place += (left - right) / (2 * ((left - centre) + (right - centre)))
-    return starts[row] + width * _FINE[1] * place, fine[row, at]
+@kernel
+def _suspects(scan: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """The cells of each curve's scan that may hold its lowest score, and figures on the scan.
+
+    The cells are rows of their start and the scores at their two ends, padded with NaN. The
+    figures are rows of the smoothest best place, the least score, and the last two scores.
+    """
+    size, curves = scan.shape
+    cells, figures, most = np.full((3, size, curves), np.nan), np.empty((4, curves)), 0
+    for c in range(curves):
+        s = scores[: np.searchsorted(scan[:, c], np.inf), c]
+        least, best, used, before = s.min(), len(s) - 1, 0, 0.0
+        while s[best] > least + _TIE:
+            best -= 1
+        for i in range(len(s) - 1):
+            # As in the quadrature: a cell may dip further than the curvature at its ends implies.
+            bend = 0.0
+            if i + 2 < len(s):
+                bend = (s[i] - 2 * s[i + 1] + s[i + 2]) * (
+                    8 if s[i + 1] < min(s[i], s[i + 2]) else 1
+                )
+            if min(s[i], s[i + 1]) - max(before, bend, 0.0) / 4 < least - _TIE:
+                cells[0, used, c], cells[1, used, c], cells[2, used, c] = scan[i, c], s[i], s[i + 1]
+                used += 1
+            before = bend
+        figures[0, c], figures[1, c] = scan[best, c], least
+        figures[2, c], figures[3, c] = s[-2], s[-1]
+        most = max(most, used)
+    return cells[:, :most], figures
 
 
-def choose(model: Model, criterion: str) -> float:
+@kernel
+def _descend(starts: Floats, width: float, values: Floats, best: Floats, lowest: Floats) -> None:
+    """Move `best` and `lowest` to the least of some interpolants, given at `_NODES` of cells."""
+    fine = np.empty(_FINE + 1)
+    for c in range(starts.shape[1]):
+        for cell in range(len(starts)):
+            if np.isnan(starts[cell, c]):
+                break
+            fine[:] = 0.0
+            for node in range(len(_NODES)):
+                for k in range(_FINE + 1):
+                    fine[k] += values[cell, node, c] * _TO_FINE[node, k]
+            at = fine.argmin()
+            if cell == 0 or fine[at] < lowest[c]:
+                place = float(at)
+                if 0 < at < _FINE:
+                    left, right = fine[at - 1] - fine[at], fine[at + 1] - fine[at]
+                    place += (left - right) / (2 * (left + right))
+                best[c], lowest[c] = starts[cell, c] + width * place / _FINE, fine[at]
+
+
+def choose(model: Model, criterion: str) -> PerCurve:
     """The rho that is best by a criterion. Where several are equal, the smoothest."""
-    if model.unpenalised or model.solver.max_df == model.solver.null_size:
+    settled = model.unpenalised | (model.solver.max_df == model.solver.null_size)
+    if np.all(settled):
         return math.inf
-    warp = Warp.around(model.solver.span)
+    warp, curves = Warp.around(model.solver.span), np.shape(settled)
 
     def score(u: Floats) -> Floats:
-        return np.minimum(CRITERIA[criterion](model, warp(u)[0]), 1e100)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = CRITERIA[criterion](model, warp(u.reshape(-1, *curves))[0])
+        return np.where(settled, 0.0, np.minimum(scores, 1e100)).reshape(u.shape)
 
-    scan = SCAN_STEP * warp.lattice(_TAIL_NODES)
-    scores = score(scan)
-    # As in the quadrature: a cell may dip further than the curvature at its ends implies.
-    bend = np.zeros(len(scan))
-    bend[1:-1] = scores[:-2] - 2 * scores[1:-1] + scores[2:]
-    bend[1:-1] *= np.where(scores[1:-1] < np.minimum(scores[:-2], scores[2:]), 8, 1)
-    dip = np.maximum(np.maximum(bend[:-1], bend[1:]), 0) / 4
-    cells = np.flatnonzero(np.minimum(scores[:-1], scores[1:]) - dip < scores.min() - _TIE)
-    best, lowest = scan[scores.argmin()], scores.min()
-    if len(cells):
-        inner = score((scan[cells, None] + SCAN_STEP * _NODES[1:-1]).ravel()).reshape(
-            len(cells), -1
-        )
-        values = np.column_stack([scores[cells], inner, scores[cells + 1]])
-        best, lowest = _lowest(scan[cells], SCAN_STEP, values)
-        start = np.array([best - _POLISH / 2])
-        best, lowest = _lowest(start, _POLISH, score(start + _POLISH * _NODES)[None])
+    scan = columns(SCAN_STEP * warp.lattice(_TAIL_NODES))
+    (starts, left, right), (best, lowest, before_last, last) = _suspects(scan, score(scan))
+    if len(starts):
+        inner = score(starts[:, None] + SCAN_STEP * _NODES[1:-1, None])
+        values = np.concatenate([left[:, None], inner, right[:, None]], axis=1)
+        place, value = best.copy(), lowest.copy()
+        _descend(starts.copy(), SCAN_STEP, values, place, value)
+        start = (place - _POLISH / 2 + 0 * starts[0])[None]
+        _descend(start, _POLISH, score(start + _POLISH * _NODES[:, None])[None], place, value)
+        # On the plateau of small lam, rounding must not pick the place.
+        best, lowest = np.where(value < lowest - _TIE, (place, value), (best, lowest))
     # The interpolant's ripple on the plateau of large lam is not an optimum.
-    if scores[-1] <= lowest + _TIE or (best > scan[-2] and scores[-1] <= scores[-2]):
-        return math.inf
-    return float(warp(np.array([best]))[0][0])
+    on_plateau = (best > SCAN_STEP * (_TAIL_NODES - 1)) & (last <= before_last)
+    flat = ((last <= lowest + _TIE) | on_plateau).reshape(curves)
+    return either(flat, np.inf, warp(best.reshape(curves))[0])

@@ -335,8 +335,8 @@ class Basis(ABC):
         return ax
 
 
-def bind(basis: Any, x: Floats, axis: Axis, penalty: Any, least_squares: bool = False) -> Basis:
-    """Check the arguments `basis` and `penalty` of a fit to sorted distinct x, and join them."""
+def check_basis(basis: Any, penalty: Any, least_squares: bool) -> Any:
+    """Check the arguments `basis` and `penalty` of a fit. Returns the penalty."""
     if not isinstance(basis, Basis):
         raise TypeError(f"basis must be a basis, such as BSpline(n_basis=20), not {basis!r}.")
     if basis.n_basis > MAX_SIZE:
@@ -346,6 +346,12 @@ def bind(basis: Any, x: Floats, axis: Axis, penalty: Any, least_squares: bool = 
         )
     if penalty is not None or not least_squares:
         penalty = basis._check_penalty(basis._penalty if penalty is None else penalty)
+    return penalty
+
+
+def bind(basis: Any, x: Floats, axis: Axis, penalty: Any, least_squares: bool = False) -> Basis:
+    """Join the arguments `basis` and `penalty` of a fit to sorted distinct x."""
+    penalty = check_basis(basis, penalty, least_squares)
     bound: Basis = basis._bind(x, axis, None if least_squares else penalty)
     gaps = np.diff(bound._breaks)
     if (

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesspline.arrays import Floats
-from bayesspline.inputs.arguments import MAX_ROWS, suggest
+from bayesspline.inputs.arguments import MAX_ROWS, MAX_VALUES, suggest
 
 type Kind = Literal["numbers", "dates", "durations"]
 
@@ -160,9 +160,20 @@ def check_aligned(columns: dict[str, Any]) -> None:
             )
 
 
-def read_numbers(values: Any, name: str) -> Floats:
+def is_lazy(values: Any) -> bool:
+    """Whether this is a Dask collection."""
+    dask = sys.modules.get("dask")
+    return bool(dask and dask.is_dask_collection(values))
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether this is a Dask data frame."""
+    return is_lazy(data) and hasattr(type(data), "map_partitions")
+
+
+def read_numbers(values: Any, name: str, grid: bool = False) -> Floats:
     """Read a column that must hold numbers."""
-    column = read_column(values, name)
+    column = read_column(values, name, grid=grid)
     if column.kind != "numbers":
         raise TypeError(
             f"{name} holds {column.kind}. Convert it to numbers in a unit of your choice."
@@ -170,26 +181,34 @@ def read_numbers(values: Any, name: str) -> Floats:
     return column.values
 
 
-def read_column(values: Any, name: str, parse_as: Axis | None = None) -> Column:
-    """Copy a list, array or table column. Text is read only as dates on the axis `parse_as`."""
-    if hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 and len(values) > MAX_ROWS:
-        raise ValueError(f"{name} has {len(values):,} rows, and the limit is {MAX_ROWS:,}.")
+def read_column(values: Any, name: str, parse_as: Axis | None = None, grid: bool = False) -> Column:
+    """Copy a list, array or table column, or with `grid` an array of any shape.
+
+    Text is read only as dates on the axis `parse_as`.
+    """
+    _refuse_large(values, name, grid)
     dtype: Any = getattr(values, "dtype", None) or getattr(values, "type", None)
     zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
-    if zone is not None and hasattr(dtype, "tz") and hasattr(dtype, "unit"):
-        array = np.asarray(values, dtype=f"M8[{dtype.unit}]")
-    else:
-        array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] == 1:
+    zoned = zone is not None and hasattr(dtype, "tz") and hasattr(dtype, "unit")
+    try:
+        array = np.atleast_1d(np.asarray(values, dtype=f"M8[{dtype.unit}]" if zoned else None))
+    except ValueError:
+        raise ValueError(
+            f"{name} holds sequences of unequal length. Pad them with NaN, or use a long table."
+        ) from None
+    if not grid and array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    if array.ndim > 1:
-        raise ValueError(f"{name} must be one column, but has shape {array.shape}.")
-    array = np.atleast_1d(array)
+    if not grid and array.ndim > 1:
+        raise ValueError(
+            f"{name} must be one column, but has shape {array.shape}. For many curves, use "
+            "fit_many."
+        )
     if np.ma.isMaskedArray(values):
-        blank = "NaT" if array.dtype.kind in "mM" else np.nan
-        array = np.where(np.ma.getmaskarray(values).ravel(), np.array(blank, _holder(array)), array)
+        blank = np.array("NaT" if array.dtype.kind in "mM" else np.nan, _holder(array))
+        array = np.where(np.ma.getmaskarray(values).reshape(array.shape), blank, array)
     if array.dtype.kind in "OUST":
-        array, zone = _read_objects(array.astype(object), name, parse_as)
+        flat, zone = _read_objects(array.astype(object).ravel(), name, parse_as)
+        array = flat.reshape(array.shape)
     if array.dtype.kind in "mM":
         coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W")
         return Column(
@@ -200,14 +219,37 @@ def read_column(values: Any, name: str, parse_as: Axis | None = None) -> Column:
         )
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
-    array = array.astype(np.float64)
+    array = array.astype(np.float64, order="C")
     if np.isinf(array).any():
-        row = int(np.argmax(np.isinf(array)))
+        row = first_place(np.isinf(array))
         raise ValueError(
             f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row "
             "out."
         )
     return Column(array)
+
+
+def first_place(mask: np.ndarray) -> Any:
+    """The first position at which a mask is true: a number, or for an array of rows a tuple."""
+    place = tuple(np.argwhere(mask)[0].tolist())
+    return place if mask.ndim > 1 else place[0]
+
+
+def _refuse_large(values: Any, name: str, grid: bool) -> None:
+    if grid:
+        size = getattr(values, "size", 0)
+        if size > MAX_VALUES:
+            raise ValueError(
+                f"{name} has {size:,} values, and the limit in memory is {MAX_VALUES:,}. Pass a "
+                "Dask-backed array, as DataArray.chunk() makes."
+            )
+    elif (
+        hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 and len(values) > MAX_ROWS
+    ):
+        raise ValueError(
+            f"{name} has {len(values):,} rows, and the limit is {MAX_ROWS:,}. Beyond it, fit takes "
+            "a Dask data frame and a basis."
+        )
 
 
 def _holder(array: np.ndarray) -> Any:

@@ -1,6 +1,5 @@
 """The rows of a regression, and their reduction to sorted distinct x."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,15 +11,13 @@ from bayesspline.inputs.columns import (
     Axis,
     Column,
     check_aligned,
+    first_place,
     read_column,
     read_numbers,
     select,
 )
 from bayesspline.inputs.query import Query
-
-_EPS = float(np.finfo(float).eps)
-# A gap this much smaller than the gaps on both sides of it is a near-tie.
-_NEAR = 1e-4
+from bayesspline.inputs.reduction import Totals, reduce
 
 
 @dataclass(frozen=True)
@@ -60,12 +57,30 @@ class Rows:
                 )
         return rows
 
+    @cached_property
+    def missing(self) -> np.ndarray:
+        """Whether each row lacks its x, y or weight."""
+        missing = np.isnan(self.x) | np.isnan(self.y)
+        return missing if self.weights is None else missing | np.isnan(self.weights)
 
-def read_weights(values: Any) -> Floats:
+
+def no_rows(given: int) -> ValueError:
+    """The error for data with no usable row."""
+    reason = "every row has a missing value or a weight of zero" if given else "x and y are empty"
+    return ValueError(f"There are no rows to fit: {reason}. A curve needs at least two.")
+
+
+def common_weight(weights: Floats | None) -> float | None:
+    """The one positive value among some weights, if there is just one."""
+    positive = np.ones(1) if weights is None else weights[weights > 0]
+    return float(positive[0]) if len(positive) and positive.min() == positive.max() else None
+
+
+def read_weights(values: Any, grid: bool = False) -> Floats:
     """Read relative precisions."""
-    weights = read_numbers(values, "weights")
+    weights = read_numbers(values, "weights", grid)
     if (weights < 0).any():
-        row = int(np.argmax(weights < 0))
+        row = first_place(weights < 0)
         raise ValueError(
             f"weights must not be negative, but position {row} has {weights[row]:g}. Use 0 to "
             "leave a row out."
@@ -73,120 +88,62 @@ def read_weights(values: Any) -> Floats:
     return weights
 
 
-def _join_copies(x: Floats, y: Floats, same_y: float) -> Floats:
-    """Sorted x, with near-ties made exact if all are copies of a row, and else x itself.
-
-    Like exact duplicates, such copies would prove that there is no noise.
-    """
-    gaps = x[1:] - x[:-1]
-    if len(gaps) < 2 or abs(y[(closest := gaps.argmin()) + 1] - y[closest]) > same_y:
-        return x
-    apart = np.flatnonzero(gaps)
-    around = np.pad(gaps[apart], 1, mode="reflect") if len(apart) > 1 else np.zeros(len(apart) + 2)
-    near = apart[gaps[apart] < _NEAR * np.minimum(around[:-2], around[2:])]
-    if (
-        not len(near)
-        or np.abs(np.diff(y)[np.append(near, np.flatnonzero(gaps == 0))]).max() > same_y
-    ):
-        return x
-    distinct, index = np.unique(x, return_inverse=True)
-    distinct[index[near]] = distinct[index[near + 1]] = x[near] + gaps[near] / 2
-    return distinct[index]
-
-
-class Observations:
-    """The usable rows, sorted, standardised and merged where x is tied.
-
-    A *case* is what counts as one observation: a row, or a whole tie where ties are duplicates.
+class Observations(Totals):
+    """The usable rows of one curve, sorted, standardised and merged where x is tied.
 
     Attributes
     ----------
     x, y, weights
-        The distinct x, the weighted mean there of (y - offset) / scale, and the summed weight
-        in units of `weight_unit`, which is the mean weight of a case.
+        The distinct x, the weighted mean there of standardised y, and the summed weight in units
+        of `weight_unit`.
     used
         The input positions of the usable rows, in order of x.
     knot
         The place in `x` of each of those rows. None if there are no ties.
-    replicated
-        Whether y varies within some tie, so that each row is a case.
-    count, scatter
-        The number of cases, and their weighted sum of squares within ties.
     """
 
     def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+        self.rows, self.axis, self.labels = rows, rows.axis, (rows.x_label, rows.y_label)
+        self.n_given, self.weighted = len(rows.x), rows.weights is not None
         self.used: Ints | slice = slice(None)
-        self.knot: Ints | None = None
-        self.replicated, self.scatter = False, 0.0
         x, y, weights = self._usable()
-        self.n_rows = len(x)
-        low, high = float(y.min()), float(y.max())
-        if high / 2 - low / 2 > 1e100 or 0 < high - low < 1e-100:
-            raise ValueError(
-                f"y runs from {low:g} to {high:g}. Rescale it to a range from 1e-100 to 1e100."
-            )
-        self.offset, self.scale = low / 2 + high / 2, high / 2 - low / 2 or 1.0
-        # The size of the rounding in standardised y.
-        self.resolution = _EPS * max(abs(low), abs(high)) / self.scale
-        y = y - self.offset
-        y /= self.scale
-        # Copies of a row that differ by this much in y differ by single-precision rounding.
-        self._same_y = max(min(self.resolution * 2**29, 1e-5), 4 * self.resolution)
-        joined = _join_copies(x, y, self._same_y)
-        self._moved = joined is not x
-        if self._tied or self._moved:
-            x, y, weights = self._merge(joined, y, weights)
-        if len(x) < 2:
-            raise ValueError(
-                "x has one distinct value among the usable rows. A curve needs at least two."
-            )
-        self.count = self.n_rows if self.replicated else len(x)
-        self.weight_unit = 1.0 if weights is None else float(weights.sum()) / self.count
-        self.x, self.y = x, y
-        self.weights = np.ones(len(x)) if weights is None else weights / self.weight_unit
-        self.scatter /= self.weight_unit
+        knot = np.empty(len(x), dtype=np.intp)
+        counts, sizes, self._moved = reduce(x, y, weights, knot)
+        super().__init__(*counts, *sizes)
+        self.check()
+        self.x, self.y, self.weights = (part[: self.distinct] for part in (x, y, weights))
+        self.knot = knot if self.distinct < self.n_rows else None
 
-    def _usable(self) -> tuple[Floats, Floats, Floats | None]:
-        """Drop incomplete and weightless rows, and sort the rest."""
+    def _usable(self) -> tuple[Floats, Floats, Floats]:
+        """Copies of the rows that are complete and have weight, sorted."""
         x, y, weights = self.rows.x, self.rows.y, self.rows.weights
-        missing = np.isnan(x) | np.isnan(y)
-        if weights is not None:
-            missing |= np.isnan(weights)
+        missing = self.rows.missing
         dropped = missing if weights is None else missing | (weights == 0)
         self.n_missing = int(np.count_nonzero(missing))
         if dropped.all():
-            reason = (
-                "every row has a missing value or a weight of zero"
-                if len(x)
-                else "x and y are empty"
-            )
-            raise ValueError(f"There are no rows to fit: {reason}. A curve needs at least two.")
+            raise no_rows(len(x))
         if dropped.any():
             self.used = np.flatnonzero(~dropped)
             x = x[self.used]
-        self._tied = not (x[1:] > x[:-1]).all()
-        if self._tied and (x[1:] < x[:-1]).any():
+        if (x[1:] < x[:-1]).any():
             order = np.argsort(x)
             x, self.used = x[order], order if isinstance(self.used, slice) else self.used[order]
-            self._tied = not (x[1:] > x[:-1]).all()
-        return x, y[self.used], None if weights is None else weights[self.used]
-
-    def _merge(self, x: Floats, y: Floats, weights: Floats | None) -> tuple[Floats, Floats, Floats]:
-        weights = np.ones(len(x)) if weights is None else weights
-        first = np.append(True, x[1:] > x[:-1])
-        self.knot, starts = np.cumsum(first) - 1, np.flatnonzero(first)
-        total, deviation = np.add.reduceat(weights, starts), y - y[starts][self.knot]
-        shift = np.add.reduceat(weights * deviation, starts) / total
-        self.replicated = bool(np.abs(deviation).max() > self._same_y)
-        if self.replicated:
-            self.scatter = float(weights @ (deviation - shift[self.knot]) ** 2)
-        return x[starts], y[starts] + shift, total
+        weights = np.ones(len(x)) if weights is None else weights[self.used]
+        if isinstance(self.used, slice):
+            return x.copy(), y.copy(), weights if weights.base is None else weights.copy()
+        return x, y[self.used], weights
 
     @property
-    def sigma_unit(self) -> float:
-        """The user's sigma when the standardised one is 1."""
-        return self.scale * math.sqrt(self.weight_unit)
+    def shown(self) -> tuple[Floats, Floats]:
+        """x and y of the usable rows."""
+        return self.rows.x[self.used], self.rows.y[self.used]
+
+    @property
+    def common_weight(self) -> float | None:
+        """The weight of every usable row, or None if weights differ."""
+        return common_weight(
+            self.rows.weights[self.used] if self.rows.weights is not None else None
+        )
 
     @property
     def row_weights(self) -> Floats:
@@ -201,6 +158,16 @@ class Observations:
             return np.arange(len(self.x)), np.zeros(len(self.x)), self.weights
         y = (self.rows.y[self.used] - self.offset) / self.scale
         return self.knot, y - self.y[self.knot], self.row_weights
+
+    @property
+    def case_counts(self) -> Floats:
+        """The number of cases at each distinct x."""
+        return np.bincount(self.cases[0]).astype(float)
+
+    @property
+    def log_weights(self) -> float:
+        """The sum of the logs of the cases' weights."""
+        return float(np.log(self.cases[2]).sum())
 
     @property
     def case_rows(self) -> Ints:

@@ -23,12 +23,12 @@ def lack_of_fit(table: Table, rank: float, x: Floats, residuals: Floats, weights
     runs = np.union1d(table.breaks[[0, -1]], x[:: max(4 * (table.degree + 1), len(x) // 2000)])
     partitions = table.breaks, np.union1d(table.breaks, centres(table.breaks)), runs
     tables = (Space.of_pieces(breaks, table.degree).table for breaks in partitions)
-    return min(_p_value(*piece_triangles(pieces, x, residuals, weights), rank) for pieces in tables)
+    return min(p_value(*piece_triangles(pieces, x, residuals, weights), rank) for pieces in tables)
 
 
-def _p_value(triangles: Floats, counts: Floats, rank: float) -> float:
+def p_value(triangles: Floats, counts: Floats, rank: float) -> float:
     """An F test in which each interval has its own noise, with Satterthwaite's dof."""
-    diagonal, squares = np.diagonal(triangles, axis1=1, axis2=2)[:, :-1], triangles[..., -1] ** 2
+    diagonal, squares = np.abs(np.diagonal(triangles, 0, 1, 2)[:, :-1]), triangles[..., -1] ** 2
     seen = diagonal > 1e-9 * diagonal[:, :1]
     explained, used = (squares[:, :-1] * seen).sum(axis=1), seen.sum(axis=1)
     share, tested = 1 - rank / used.sum(), counts > used

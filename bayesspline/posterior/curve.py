@@ -28,6 +28,14 @@ _FARTHEST = 1e20
 type Seed = int | np.random.Generator | None
 
 
+def needs_weights() -> ValueError:
+    """The error for a weighted fit's predictive band at new x."""
+    return ValueError(
+        "This fit is weighted, so a predictive band at new x needs the weights of the new "
+        "observations. Pass weights=, such as weights=1."
+    )
+
+
 class Curve(ABC):
     """The posterior of one curve.
 
@@ -84,6 +92,8 @@ class Curve(ABC):
         return self.summary()._repr_html_()
 
     def _query(self, x: Any) -> Query:
+        if isinstance(x, Query):
+            return x
         query = self._rows if x is None else Query.of(*self._axis.read(x, "x"))
         self._check_reach(query.points[[0, -1]] if len(query.points) else query.points)
         return query
@@ -191,18 +201,11 @@ class Curve(ABC):
         -------
         Band
         """
-        prob, deriv = arguments.probability(prob), self._random_deriv(deriv)
-        law = self._law_of(arguments.one_of("kind", kind, ["credible", "predictive", "confidence"]))
-        query, new = self._query(x), None
+        prob, deriv = self._check_band(prob, kind, deriv, weights)
+        law, query, new = self._law_of(kind), self._query(x), None
         if kind == "predictive":
-            if deriv:
-                raise ValueError('A derivative is never observed. Use kind="credible" with deriv.')
             check_aligned({"x": x, "weights": weights})
             rows, new = self._new_rows(query, weights, x is None)
-        elif weights is not None:
-            raise ValueError(
-                'weights are those of new observations, so they need kind="predictive".'
-            )
         if simultaneous:
             bands.simultaneous_size(prob, len(query.points if new is None else new.place))
         limits = np.empty((3, 0))
@@ -218,6 +221,18 @@ class Curve(ABC):
             mean, lower, upper = out = np.full((3, len(query)), np.nan)
             out[:, rows] = limits
         return Band(query.given(), mean, lower, upper, prob, kind, bool(simultaneous))
+
+    def _check_band(self, prob: Any, kind: Any, deriv: Any, weights: Any) -> tuple[float, int]:
+        """Check the arguments of `band` that do not depend on x. Returns prob and deriv."""
+        prob, deriv = arguments.probability(prob), self._random_deriv(deriv)
+        self._law_of(arguments.one_of("kind", kind, ["credible", "predictive", "confidence"]))
+        if kind == "predictive" and deriv:
+            raise ValueError('A derivative is never observed. Use kind="credible" with deriv.')
+        if kind != "predictive" and weights is not None:
+            raise ValueError(
+                'weights are those of new observations, so they need kind="predictive".'
+            )
+        return prob, deriv
 
     def _new_rows(self, query: Query, weights: Any, at_rows: bool) -> tuple[np.ndarray, NewRows]:
         """The queried rows that can be predicted, in order of x, and their noise."""

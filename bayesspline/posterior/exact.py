@@ -13,13 +13,13 @@ from bayesspline.inputs import arguments
 from bayesspline.inputs.query import Query
 from bayesspline.posterior import export, loo, report
 from bayesspline.posterior.bands import Band
-from bayesspline.posterior.curve import Curve, Seed
+from bayesspline.posterior.curve import Curve, Seed, needs_weights
 from bayesspline.posterior.law import Law, Mixture
 from bayesspline.posterior.marginals import Marginal
 from bayesspline.posterior.priors import log_mass
 from bayesspline.posterior.smoothing import FixedSmoothing, IntegratedSmoothing, Model, Smoothing
 from bayesspline.posterior.summary import Summary
-from bayesspline.solvers.spectral import Spectral
+from bayesspline.solvers.spectral import Decomposed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,8 +34,7 @@ class Posterior(Curve):
         self._penalty = smoothing.model.solver.null_size if basis is None else basis._penalty
         self._smoothing, self._data = smoothing, smoothing.model.observations
         self._law = Mixture(smoothing.model.solver, smoothing, self._data.offset, self._data.scale)
-        rows = self._data.rows
-        self._axis, self._labels = rows.axis, (rows.x_label, rows.y_label)
+        self._axis, self._labels = self._data.axis, self._data.labels
 
     @property
     def _rows(self) -> Query:
@@ -52,18 +51,15 @@ class Posterior(Curve):
         return int(np.clip(8 * self._smoothing.typical_df(), 400, 20_000))
 
     def _scatter(self) -> tuple[Floats, Floats]:
-        return self._data.rows.x[self._data.used], self._data.rows.y[self._data.used]
+        return self._data.shown
 
     def _noise(self, weights: Floats | None, at_rows: bool) -> Floats:
-        own = self._data.rows.weights
-        if weights is None and own is not None:
-            used = own[self._data.used]
-            if not at_rows and used.min() < used.max():
-                raise ValueError(
-                    "This fit is weighted, so a predictive band at new x needs the weights of the "
-                    "new observations. Pass weights=, such as weights=1."
-                )
-            weights = own if at_rows else used[:1]
+        if weights is None and at_rows:
+            weights = self._data.rows.weights
+        elif weights is None:
+            if self._data.common_weight is None:
+                raise needs_weights()
+            weights = np.array([self._data.common_weight])
         with np.errstate(divide="ignore"):
             return self._data.weight_unit / (np.ones(1) if weights is None else weights)
 
@@ -99,7 +95,7 @@ class Posterior(Curve):
     def coef(self) -> Floats:
         """The posterior mean of the coefficients: ``basis.design(x) @ coef`` is ``mean(x)``."""
         basis, smoothing, solver = self.basis, self._smoothing, self._smoothing.model.solver
-        if not isinstance(solver, Spectral):
+        if not isinstance(solver, Decomposed):
             assert isinstance(basis, NaturalSpline)
             return basis._represent(self._law.polynomial())
         spectrum = solver.spectrum
@@ -212,9 +208,9 @@ class Posterior(Curve):
     def leverages(self) -> Floats:
         """Return the diagonal of the smoother matrix, averaged over lam. It sums to df's mean."""
         data, smoothing = self._data, self._smoothing
+        out = np.full(len(data.rows.x), np.nan)
         blocks = smoothing.model.solver.residuals(smoothing.rho)
         variance = np.concatenate([block.variance @ smoothing.weights for block in blocks])
-        out = np.full(len(data.rows.x), np.nan)
         out[data.used] = (variance if data.knot is None else variance[data.knot]) * data.row_weights
         return out
 
@@ -277,7 +273,7 @@ class Posterior(Curve):
                 "lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and "
                 "df=."
             )
-        low, high = smoothing.quantiles(np.array([2e-4, 1 - 2e-3]))
+        low, high = smoothing.density.quantiles(np.array([2e-4, 1 - 2e-3]))
         rho = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), 256)
         posterior = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)
         prior = np.exp(smoothing.prior.log_density(rho) - log_mass(smoothing.prior))

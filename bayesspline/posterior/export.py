@@ -91,8 +91,7 @@ def to_arviz(
 ) -> "xr.DataTree":
     """Export the fit at its cases, or the curve alone on a grid, given as values and numbers."""
     data, known = smoothing.model.observations, smoothing.model.noise.known
-    rows = data.rows
-    attrs = {"x_label": rows.x_label, "y_label": rows.y_label}
+    attrs = {"x_label": data.labels[0], "y_label": data.labels[1]}
     if grid is not None:
         points, index = np.unique(grid[1], return_inverse=True)
         curves, scalars = _sample(smoothing, points, size, rng)
@@ -106,6 +105,7 @@ def to_arviz(
             {},
             attrs,
         )
+    rows = data.rows
     refuse_large_export(size, data.count)
     knot, _, weights = data.cases
     row = data.case_rows

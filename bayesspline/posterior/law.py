@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from bayesspline.arrays import Floats, Ints
+from bayesspline.arrays import Floats, Ints, PerCurve, weigh
 from bayesspline.posterior import student
 from bayesspline.posterior.marginals import Marginal, StudentMixture
 from bayesspline.progress import slices
@@ -75,7 +75,7 @@ class Components(Protocol):
     def weights(self) -> Floats: ...
 
     @property
-    def spread(self) -> tuple[Floats, float]: ...
+    def spread(self) -> tuple[Floats, PerCurve]: ...
 
 
 class Nodes(NamedTuple):
@@ -83,23 +83,29 @@ class Nodes(NamedTuple):
 
     rho: Floats
     weights: Floats
-    spread: tuple[Floats, float]
+    spread: tuple[Floats, PerCurve]
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A mixture of Student-t processes, of standardised y = (user's y - offset) / scale."""
+    """A mixture of Student-t processes, of standardised y = (user's y - offset) / scale.
+
+    Its pointwise methods serve many curves too.
+    """
 
     process: Process
     components: Components
-    offset: float
-    scale: float
+    offset: PerCurve
+    scale: PerCurve
     # What gives the variances and draws, if not `process`.
     errors: Pointwise | None = None
 
     @property
     def smoothness(self) -> float:
         return self.process.smoothness
+
+    def _room(self, *shape: int) -> Floats:
+        return np.empty((*shape, *self.components.weights.shape[1:]))
 
     def _restore(self, values: Floats, deriv: int) -> Floats:
         values *= self.scale
@@ -120,7 +126,7 @@ class Mixture:
         return self._restore(self.process.mean(points, nodes.rho, nodes.weights, deriv), deriv)
 
     def sd(self, points: Floats, deriv: int) -> Floats:
-        out, dof = np.empty(len(points)), self.components.spread[1]
+        out, dof = self._room(len(points)), self.components.spread[1]
         for where, mean, variance in self._blocks(points, deriv):
             out[where] = (
                 self.scale * student.moments(mean, variance, self.components.weights, dof)[1]
@@ -129,10 +135,10 @@ class Mixture:
 
     def limits(self, points: Floats, deriv: int, tail: float, new: NewRows | None) -> Floats:
         weights, (variances, dof) = self.components.weights, self.components.spread
-        out = np.empty((3, len(points) if new is None else len(new.place)))
+        out = self._room(3, len(points) if new is None else len(new.place))
 
         def fill(where: slice, mean: Floats, variance: Floats) -> None:
-            out[0, where] = mean @ weights
+            out[0, where] = weigh(mean, weights)
             out[1:, where] = student.limits(mean, np.sqrt(variance), weights, dof, tail)
 
         for where, mean, variance in self._blocks(points, deriv):
@@ -143,11 +149,11 @@ class Mixture:
             for part in slices(last - first, BLOCK // len(weights)):
                 rows = slice(first + part.start, first + part.stop)
                 place = new.place[rows] - where.start
-                fill(rows, mean[place], variance[place] + np.outer(new.variance[rows], variances))
+                fill(rows, mean[place], variance[place] + new.variance[rows, None] * variances)
         return self._restore(out, deriv)
 
     def prob_positive(self, points: Floats, deriv: int) -> Floats:
-        out, dof = np.empty(len(points)), self.components.spread[1]
+        out, dof = self._room(len(points)), self.components.spread[1]
         for where, mean, variance in self._blocks(points, deriv):
             out[where] = student.prob_positive(
                 mean, np.sqrt(variance), self.components.weights, dof

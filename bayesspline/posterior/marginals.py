@@ -1,17 +1,17 @@
 """Posteriors of single numbers."""
 
-import math
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaincc, gammainccinv, gammaln
+from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammaln, poch, polygamma
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, PerCurve, weigh
 from bayesspline.inputs.arguments import probability
 from bayesspline.inputs.columns import Axis
-from bayesspline.posterior import student
+from bayesspline.posterior import mixtures, student
 
 
 class Marginal(ABC):
@@ -23,7 +23,7 @@ class Marginal(ABC):
     _axis = Axis()
 
     @abstractmethod
-    def _moments(self) -> tuple[float, float]:
+    def _moments(self) -> tuple[PerCurve, PerCurve]:
         """The mean and sd."""
 
     @abstractmethod
@@ -78,14 +78,14 @@ class Marginal(ABC):
 class Fixed(Marginal):
     """A point mass."""
 
-    def __init__(self, value: float) -> None:
-        self._value = float(value)
+    def __init__(self, value: PerCurve) -> None:
+        self._value = value
 
-    def _moments(self) -> tuple[float, float]:
+    def _moments(self) -> tuple[PerCurve, PerCurve]:
         return self._value, 0.0
 
     def _quantiles(self, probs: Floats) -> Floats:
-        return np.full(len(probs), self._value)
+        return np.multiply.outer(np.ones(len(probs)), self._value)
 
     def __repr__(self) -> str:
         return f"<Marginal: fixed at {self._value:.6g}>"
@@ -97,11 +97,16 @@ class Sampled(Marginal):
     def __init__(self, draws: Floats, axis: Axis | None = None) -> None:
         self._draws, self._axis = np.ravel(draws), axis or Axis()
 
-    def _moments(self) -> tuple[float, float]:
+    def _moments(self) -> tuple[PerCurve, PerCurve]:
         return self._draws.mean(), self._draws.std()
 
     def _quantiles(self, probs: Floats) -> Floats:
         return np.quantile(self._draws, probs)
+
+
+def _tail(prob: float) -> tuple[float, int]:
+    """The probability of the nearer tail, and its side."""
+    return (1 - prob, 1) if prob > 0.5 else (prob, -1)
 
 
 class StudentMixture(Marginal):
@@ -115,49 +120,61 @@ class StudentMixture(Marginal):
             dof,
         )
 
-    def _moments(self) -> tuple[float, float]:
+    def _moments(self) -> tuple[PerCurve, PerCurve]:
         mean, sd = student.moments(self._means, self._variances, self._weights, self._dof)
         return mean[0], sd[0]
 
     def _quantiles(self, probs: Floats) -> Floats:
         parts = self._means, np.sqrt(self._variances), self._weights, self._dof
-        return np.array([student.limits(*parts, min(p, 1 - p))[int(p > 0.5), 0] for p in probs])
+        return np.array([student.quantile(*parts, *_tail(p))[0] for p in probs])
+
+
+def _gamma_scales(shape: PerCurve) -> tuple[PerCurve, PerCurve]:
+    """The median of a gamma variable, and the sd of its log."""
+    return gammaincinv(shape, 0.5), np.sqrt(polygamma(1, shape))
+
+
+@lru_cache(maxsize=256)
+def _gamma_table(shape: float) -> Floats:
+    median, sd = _gamma_scales(shape)
+    tables = []
+    for side, tail in (-1, gammaincc), (1, gammainc):
+        log_gamma = np.log(median) - np.clip(side * sd * mixtures.GRID, -600, 600)
+        density = sd * np.exp(shape * log_gamma - np.exp(log_gamma) - gammaln(shape))
+        tables.append(mixtures.tail_table(tail(shape, np.exp(log_gamma)), density))
+    return np.array(tables)
+
+
+def _gamma_quantile(shape: PerCurve, tail: float, side: int) -> PerCurve:
+    median, sd = _gamma_scales(shape)
+    value = (gammaincinv if side > 0 else gammainccinv)(shape, tail)
+    return np.log(median / np.maximum(value, 1e-300)) / sd
+
+
+# The standardised log of an inverse gamma variable.
+_LOG_VARIANCE = mixtures.Family(_gamma_table, _gamma_quantile)
 
 
 class NoiseMixture(Marginal):
     """sigma, where for each lam sigma^2 is `variances` * dof / chi-squared(dof)."""
 
-    def __init__(self, variances: Floats, weights: Floats, dof: float) -> None:
+    def __init__(self, variances: Floats, weights: Floats, dof: PerCurve) -> None:
         self._rates, self._weights, self._shape = variances * dof / 2, weights, dof / 2
 
-    def _moments(self) -> tuple[float, float]:
-        if self._shape <= 0.5:
-            return math.inf, math.inf
-        mean = float(np.sqrt(self._rates) @ self._weights) * math.exp(
-            gammaln(self._shape - 0.5) - gammaln(self._shape)
-        )
-        if self._shape <= 1:
-            return mean, math.inf
-        return mean, math.sqrt(
-            max(float(self._rates @ self._weights) / (self._shape - 1) - mean**2, 0)
+    def _moments(self) -> tuple[PerCurve, PerCurve]:
+        shape, noisy = self._shape, self._rates.any(axis=0)
+        factor = poch(np.where(shape > 0.5, shape, 1.0), -0.5)
+        mean = weigh(np.sqrt(self._rates), self._weights) * factor
+        square = weigh(self._rates, self._weights) / np.where(shape > 1, shape - 1, 1.0)
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
+        return (
+            np.where(noisy & (shape <= 0.5), np.inf, mean),
+            np.where(noisy & (shape <= 1), np.inf, sd),
         )
 
     def _quantiles(self, probs: Floats) -> Floats:
-        return np.sqrt([self._variance_quantile(p) for p in probs])
-
-    def _variance_quantile(self, prob: float) -> float:
-        from scipy.optimize import brentq
-
-        with np.errstate(divide="ignore"):
-            own = self._rates / gammainccinv(self._shape, prob)
-        if own.max() <= own.min() * (1 + 1e-9):
-            return float(own[0])
-
-        def excess(log_variance: float) -> float:
-            return float(
-                gammaincc(self._shape, self._rates / math.exp(log_variance)) @ self._weights - prob
-            )
-
-        return math.exp(
-            brentq(excess, math.log(own.min()) - 1e-9, math.log(own.max()) + 1e-9, xtol=1e-10)
-        )
+        median, sd = _gamma_scales(self._shape)
+        centres = np.log(np.maximum(self._rates / median, 1e-300))[None]
+        parts = self._shape, centres, sd + 0 * centres, self._weights
+        logs = np.array([mixtures.quantile(_LOG_VARIANCE, *parts, *_tail(p))[0] for p in probs])
+        return np.asarray(np.exp(logs / 2) * self._rates.any(axis=0))

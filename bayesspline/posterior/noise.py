@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, PerCurve
 from bayesspline.inputs.arguments import is_number
 
 
@@ -46,24 +46,24 @@ class Noise:
     whether the user chose the prior.
     """
 
-    contrasts: int
-    known: float | None = None
+    contrasts: PerCurve
+    known: PerCurve | None = None
     shape: float = 0.0
-    rate: float = 0.0
+    rate: PerCurve = 0.0
     stated: bool = False
 
     @classmethod
-    def read(cls, sigma: Any, contrasts: int, unit: float) -> "Noise":
+    def read(cls, sigma: Any, contrasts: PerCurve, unit: PerCurve) -> "Noise":
         """Interpret the argument `sigma`, whose units are `unit` standardised ones."""
         if sigma is None:
             return cls(contrasts)
         if isinstance(sigma, InverseGammaVariance):
             return cls(contrasts, None, sigma.a, sigma.b / unit**2, True)
         if is_number(sigma) and 0 < sigma < math.inf:
-            if not 1e-50 < sigma / unit < 1e50:
+            if np.abs(np.log10(sigma) - np.log10(unit)).max() >= 50:
                 raise ValueError(
                     f"sigma={sigma:g} is out of all proportion to y, which varies by about "
-                    f"{unit:g}."
+                    f"{np.max(unit):g}."
                 )
             return cls(contrasts, float(sigma) / unit, stated=True)
         raise ValueError(
@@ -72,21 +72,19 @@ class Noise:
         )
 
     @property
-    def dof(self) -> float:
+    def dof(self) -> PerCurve:
         """The degrees of freedom of the Student-t that the curve has, given lam."""
-        return math.inf if self.known else self.contrasts + 2 * self.shape
+        return self.contrasts + 2 * self.shape if self.known is None else math.inf
 
     def variance(self, squares: Floats) -> Floats:
         """That Student-t's estimate of sigma^2, from the penalised sum of squares."""
-        return (
-            np.full_like(squares, self.known**2)
-            if self.known
-            else (squares + 2 * self.rate) / self.dof
-        )
+        if self.known is not None:
+            return np.full_like(squares, self.known**2)
+        return (squares + 2 * self.rate) / self.dof
 
     def log_kernel(self, log_det: Floats, squares: Floats) -> Floats:
         """The part of the log marginal likelihood that depends on lam."""
-        if self.known:
+        if self.known is not None:
             return -0.5 * (log_det + squares / self.known**2)
         return -0.5 * (log_det + self.dof * np.log(squares + (2 * self.rate + 1e-300)))
 
@@ -94,7 +92,7 @@ class Noise:
     def log_constant(self) -> float:
         """The rest of it. An improper prior is taken without a normalising constant."""
         total = -0.5 * self.contrasts * math.log(2 * math.pi)
-        if self.known:
+        if self.known is not None:
             return total - self.contrasts * math.log(self.known)
         if self.dof == 0:
             return math.inf

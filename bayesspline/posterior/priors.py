@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, PerCurve
 from bayesspline.posterior.distributions import Distribution
 from bayesspline.posterior.quadrature import ANALYTIC, ROUGH, Quadrature, Warp
-from bayesspline.solvers.base import Solver
+from bayesspline.solvers.base import Profile, Solver
 from bayesspline.solvers.degrees import df_and_log_slope, rho_at_df
 
 # The scale of the default half-Cauchy prior on amplitude / sigma.
@@ -17,8 +17,9 @@ AMPLITUDE_SCALE = 3.0
 
 def log_amplitude_prior(log_ratio: Floats, scale: Any = AMPLITUDE_SCALE) -> Floats:
     """The default prior: the log density of log(amplitude / sigma)."""
-    z = log_ratio - np.log(scale)
-    return np.asarray(math.log(2 / math.pi) - np.logaddexp(z, -z))
+    z = np.abs(log_ratio - np.log(scale))
+    # A log cosh, three times as fast as logaddexp.
+    return np.asarray(math.log(2 / math.pi) - z - np.log(1 + np.exp(-2 * np.minimum(z, 40.0))))
 
 
 class Prior(Protocol):
@@ -34,9 +35,8 @@ class Prior(Protocol):
 
 def log_mass(prior: Prior) -> float:
     """The log of the prior's integral, which is below 0 where part of it is impossible."""
-    return Quadrature(
-        lambda rho: (prior.log_density(rho), rho), prior.warp, prior.tolerance, 25.0
-    ).log_total
+    rule = Quadrature(lambda rho: (prior.log_density(rho), rho), prior.warp, prior.tolerance, 25.0)
+    return float(rule.log_total)
 
 
 class DefaultPrior:
@@ -48,8 +48,8 @@ class DefaultPrior:
     description = f"half-Cauchy({AMPLITUDE_SCALE:g}) on amplitude / sigma"
     tolerance = ANALYTIC
 
-    def __init__(self, solver: Solver, count: int) -> None:
-        self._unit_amplitude = math.log(solver.wiggle / count)
+    def __init__(self, solver: Profile, count: PerCurve) -> None:
+        self._unit_amplitude = np.log(solver.wiggle / count)
         self.warp = Warp.around(solver.span)
 
     def log_density(self, rho: Floats) -> Floats:

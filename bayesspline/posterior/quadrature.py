@@ -4,17 +4,18 @@ The trapezoid rule on an even lattice converges geometrically for a smooth densi
 away. A change of variable makes every density here do that: it stretches the two tails and maps
 a bounded support to the whole line. A coarse scan of the whole range comes first. The lattice is
 then refined wherever mass could hide, until two error estimates pass.
+
+For many curves, each column holds a lattice of its own, padded with NaN.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesspline.arrays import Floats, Ints
+from bayesspline.arrays import Floats, PerCurve, columns
 from bayesspline.compiling import kernel
 
 # Takes rho to a log density, and to one more quantity that is kept with it.
@@ -29,40 +30,42 @@ _STRETCH = 3.0
 _TAIL_NODES = 5
 _MOST_NODES = 2**14
 # The most nodes at which curves are computed.
-_CURVE_NODES = 512
-# Rule this far below the highest log density are dropped.
+CURVE_NODES = 512
+# Nodes this far below the highest log density are dropped.
 DEPTH = 18.0
 # Bounds on the error of a rule 2.2 times coarser. For an analytic density the rule's own error
 # is at most that to the power 2.2.
 ANALYTIC, ROUGH = 2e-3, 2e-6
+_COSINES, _SINES = (wave(0.9 * np.pi * np.arange(20)) for wave in (np.cos, np.sin))
 
 
 @dataclass(frozen=True)
 class Warp:
     """The map from the lattice's variable u to rho: the identity between `low` and `high`."""
 
-    low: float
-    high: float
+    low: PerCurve
+    high: PerCurve
     support: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
     def around(
-        cls, span: tuple[float, float], support: tuple[float, float] = (-np.inf, np.inf)
+        cls, span: tuple[PerCurve, PerCurve], support: tuple[float, float] = (-np.inf, np.inf)
     ) -> "Warp":
         """The map that is even over `span`, for a density that is zero outside `support`."""
-        (low, high), (least, most) = span, support
-        low = least if least > low else min(low, most)
-        high = most if most < high else max(high, least)
+        low, high = np.minimum(np.maximum(span, support[0]), support[1])
         return cls(low - 4.0, high + 3.0, support)
 
-    def lattice(self, tail: int) -> Ints:
+    def lattice(self, tail: int) -> Floats:
         """The multiples of SCAN_STEP that cover the even part, and `tail` more on each side."""
-        return np.arange(math.floor((self.low - self.high) / SCAN_STEP) - tail, tail + 1)
+        first = np.floor((self.low - self.high) / SCAN_STEP) - tail
+        index = np.add.outer(np.arange(tail + 1 - first.min()), first)
+        index[index > tail] = np.nan
+        return index
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         """rho, and the log of its derivative. `high` is at u = 0."""
         up, down = np.exp(u / _STRETCH), np.exp((self.low - self.high - u) / _STRETCH)
-        free, log_slope = self.high + u + _STRETCH * (up - down), np.log1p(up + down)
+        free, log_slope = self.high + u + _STRETCH * (up - down), np.log(1 + up + down)
         least, most = self.support
         if least == -np.inf and most == np.inf:
             return free, log_slope
@@ -73,27 +76,40 @@ class Warp:
 
 
 @kernel
-def _coarse_error(index: Ints, log_density: Floats) -> float:
+def _coarse_error(index: Floats, log_density: Floats) -> float:
     """The error of a rule 2.2 times coarser at its worst offset: a Fourier coefficient."""
     best, total, real, imaginary = log_density.max(), 0.0, 0.0, 0.0
     for i in range(len(index)):
-        weight, angle = math.exp(log_density[i] - best), 0.9 * math.pi * (index[i] % 20)
-        total, real, imaginary = (
-            total + weight,
-            real + weight * math.cos(angle),
-            imaginary + weight * math.sin(angle),
-        )
+        if log_density[i] > best - 40:
+            weight, phase = math.exp(log_density[i] - best), int(index[i]) % 20
+            total += weight
+            real += weight * _COSINES[phase]
+            imaginary += weight * _SINES[phase]
     return math.hypot(real, imaginary) / total
 
 
 @kernel
-def refine(
-    index: Ints, log_density: Floats, step: float, depth: float, tolerance: float
-) -> tuple[Ints, Ints, int]:
+def _length(index: Floats) -> int:
+    """The number of nodes before the padding."""
+    length = len(index)
+    while np.isnan(index[length - 1]):
+        length -= 1
+    return length
+
+
+@kernel
+def _refine(
+    index: Floats,
+    log_density: Floats,
+    step: float,
+    depth: float,
+    tolerance: float,
+    fresh: list[float],
+) -> int:
     """One round of refinement of the lattice whose nodes are at index * step.
 
-    Returns the next lattice's indices, the place of each in the present one (-1 if it is new),
-    and the factor by which the step shrinks. No new node means that the rule has converged.
+    Returns the factor by which the step shrinks, and adds the new nodes' indices to `fresh`. A
+    factor of 1 and no new node mean that the rule has converged.
     """
     n, best = len(index), log_density.max()
     height, bend, need = np.empty(n), np.zeros(n), step / _WIDEST_STEP
@@ -110,24 +126,96 @@ def refine(
     factor = min(math.ceil(need - 1e-9), 5)
     if factor == 1 and _coarse_error(index, log_density) > tolerance:
         factor = 2
-    nodes, source = [index[0] * factor], [0]
     for i in range(n - 1):
         width, rise = index[i + 1] - index[i], height[i + 1] - height[i]
         # The density between two nodes may bulge twice as far as the curvature at them implies.
         bulge = max(bend[i], bend[i + 1]) * width**2
         if max(height[i], height[i + 1]) + bulge / 4 > -depth:
-            for k in range(1, width * factor):
+            for k in range(1, int(width) * factor):
                 t = k / (width * factor)
                 if height[i] + t * rise + bulge * t * (1 - t) > -depth:
-                    nodes.append(index[i] * factor + k)
-                    source.append(-1)
-        nodes.append(index[i + 1] * factor)
-        source.append(i + 1)
-    return np.array(nodes), np.array(source), factor
+                    fresh.append(index[i] * factor + k)
+    return factor
 
 
-@dataclass(frozen=True)
-class Rule:
+@kernel
+def _refine_each(
+    index: Floats, table: Floats, step: Floats, active: np.ndarray, depth: float, tolerance: float
+) -> Floats:
+    """Refine the lattices that are `active`, and return their new nodes' indices.
+
+    `index`, `step` and `active` are updated.
+    """
+    fresh, ends = [0.0][:0], np.zeros(len(step) + 1, np.intp)
+    most = 0
+    for c in range(len(step)):
+        n = _length(index[:, c])
+        while active[c] and len(fresh) == ends[c]:
+            factor = _refine(index[:n, c], table[1, :n, c], step[c], depth, tolerance, fresh)
+            for i in range(n):
+                index[i, c] *= factor
+            step[c] /= factor
+            added = len(fresh) - ends[c]
+            active[c] = (factor > 1 or added > 0) and n + added < _MOST_NODES and step[c] >= 1e-12
+        ends[c + 1], most = len(fresh), max(most, len(fresh) - ends[c])
+    out = np.full((most, len(step)), np.nan)
+    for c in range(len(step)):
+        for k in range(ends[c + 1] - ends[c]):
+            out[k, c] = fresh[ends[c] + k]
+    return out
+
+
+@kernel
+def _merge(index: Floats, table: Floats, fresh: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Interleave new nodes and their rows of the table with the old ones."""
+    size, curves = len(index) + len(fresh), index.shape[1]
+    nodes, rows, most = np.full((size, curves), np.nan), np.empty((3, size, curves)), 0
+    for c in range(curves):
+        i = j = 0
+        while True:
+            old = index[i, c] if i < len(index) else np.nan
+            new = fresh[j, c] if j < len(fresh) else np.nan
+            if np.isnan(old):  # New nodes lie between old ones.
+                break
+            for row in range(3):
+                rows[row, i + j, c] = values[row, j, c] if new < old else table[row, i, c]
+            nodes[i + j, c] = new if new < old else old
+            i, j = (i, j + 1) if new < old else (i + 1, j)
+        most = max(most, i + j)
+    return nodes[:most], rows
+
+
+@kernel
+def _finish(index: Floats, table: Floats, depth: float) -> tuple[Floats, Floats]:
+    """The nodes that matter, as rows of index, rho, weight and extra, and three figures on each.
+
+    Those are the log of the sum of the density, the fall to the lattice's ends, and the error.
+    The padding repeats the last rho and extra, with no weight.
+    """
+    size, curves = index.shape
+    rule, figures, most = np.empty((4, size, curves)), np.empty((3, curves)), 0
+    for c in range(curves):
+        log_density = table[1, : _length(index[:, c]), c]
+        best, total, used = log_density.max(), 0.0, 0
+        for i, value in enumerate(log_density):
+            if value >= best - depth:
+                rule[0, used, c], rule[1, used, c] = index[i, c], table[0, i, c]
+                rule[2, used, c], rule[3, used, c] = math.exp(value - best), table[2, i, c]
+                total += rule[2, used, c]
+                used += 1
+        for k in range(used):
+            rule[2, k, c] /= total
+        for k in range(used, size):
+            rule[0, k, c], rule[1, k, c] = np.nan, rule[1, used - 1, c]
+            rule[2, k, c], rule[3, k, c] = 0.0, rule[3, used - 1, c]
+        figures[0, c] = best + math.log(total)
+        figures[1, c] = best - max(log_density[0], log_density[-1])
+        figures[2, c] = _coarse_error(index[: len(log_density), c], log_density)
+        most = max(most, used)
+    return rule[:, :most].copy(), figures
+
+
+class Rule(NamedTuple):
     """Values of rho in increasing order, weights that sum to one, and the integrand's extra."""
 
     rho: Floats
@@ -142,6 +230,8 @@ class Quadrature:
     ----------
     nodes
         The rule.
+    index, step
+        Its lattice.
     log_total
         The log of the integral.
     escapes
@@ -151,40 +241,33 @@ class Quadrature:
     def __init__(
         self, integrand: Integrand, warp: Warp, tolerance: float = ANALYTIC, depth: float = DEPTH
     ) -> None:
-        self._integrand, self._warp, self._step = integrand, warp, SCAN_STEP
+        self._integrand, self.warp = integrand, warp
         index = warp.lattice(_TAIL_NODES)
-        table = self._evaluate(index * self._step)
-        while len(index) < _MOST_NODES:
-            finer, source, factor = refine(index, table[1], self._step, depth, tolerance)
-            if factor == 1 and len(finer) == len(index):
-                break
-            new = source < 0
-            index, table, self._step = finer, table[:, source], self._step / factor
-            if new.any():
-                table[:, new] = self._evaluate(index[new] * self._step)
-            if self._step < 1e-12:
-                break
-        best = table[1].max()
-        live = table[1] > best - depth
-        self.escapes = bool(max(table[1, 0], table[1, -1]) > best - 10)
-        self.error = _coarse_error(index, table[1])
-        self._index, (rho, log_density, extra) = index[live], table[:, live]
-        weights = np.exp(log_density - best)
-        total = weights.sum()
-        self.log_total = float(best + math.log(total * self._step))
-        self._all_nodes = Rule(rho, weights / total, extra)
-        self.nodes = self._all_nodes if len(rho) <= _CURVE_NODES else self._thinned()
+        curves = index.shape[1:]
+        table, index = columns(self.evaluate(index * SCAN_STEP), 2), columns(index)
+        step, active = np.full(index.shape[1], SCAN_STEP), np.ones(index.shape[1], dtype=bool)
+        while len(fresh := _refine_each(index, table, step, active, depth, tolerance)):
+            values = self.evaluate((fresh * step).reshape(-1, *curves))
+            index, table = _merge(index, table, fresh, columns(values, 2))
+        rule, figures = _finish(index, table, depth)
+        log_sum, fall, self.error = figures.reshape(3, *curves)
+        self.step = step.reshape(curves)
+        self.log_total, self.escapes = log_sum + np.log(self.step), fall < 10
+        self.index, *nodes = rule.reshape(4, -1, *curves)
+        self.nodes = Rule(*nodes)
+        if len(self.index) > CURVE_NODES and not curves:
+            self.nodes = self._thinned()
 
-    def _evaluate(self, u: Floats) -> Floats:
+    def evaluate(self, u: Floats) -> Floats:
         """Rows of rho, the log density of u, and the extra."""
-        rho, log_slope = self._warp(u)
+        rho, log_slope = self.warp(u)
         log_density, extra = self._integrand(rho)
         return np.array([rho, np.fmax(log_density + log_slope, -1e300), extra])
 
     def _thinned(self) -> Rule:
         """Replace runs of nodes by two-point Gauss rules. A prior with corners needs this."""
-        full, index = self._all_nodes, self._index
-        runs = index // math.ceil(2 * len(index) / _CURVE_NODES)
+        full, index = self.nodes, self.index
+        runs = index // math.ceil(2 * len(index) / CURVE_NODES)
         _, run = np.unique(runs, return_inverse=True)
         mass = np.bincount(run, full.weights)
         centre = np.bincount(run, full.weights * full.rho) / mass
@@ -196,38 +279,3 @@ class Quadrature:
         rho = np.column_stack([centre + lean - half, centre + lean + half]).ravel()
         weights = (mass / 2)[:, None] * (1 + np.outer(lean / half, [1, -1]))
         return Rule(rho, weights.ravel(), self._integrand(rho)[1])
-
-    @cached_property
-    def dense(self) -> Rule:
-        """A far finer rule, for the quantiles of lam and sigma."""
-        from scipy.interpolate import CubicSpline
-
-        if len(self._index) > _CURVE_NODES:
-            return self._all_nodes
-        u = np.unique(4 * self._index[:, None] + np.arange(-4, 5)) * (self._step / 4)
-        _, log_density, extra = self._evaluate(u)
-        height = np.maximum(log_density - log_density.max(), -80.0)
-        spline = CubicSpline(u, np.column_stack([height, np.log(np.maximum(extra, 1e-300))]))
-        cells = u[:-1][np.diff(u) < self._step / 2]
-        fine = (cells[:, None] + (np.arange(32) + 0.5) * (self._step / 128)).ravel()
-        weights, extra = np.exp(spline(fine).T)
-        return Rule(self._warp(fine)[0], weights / weights.sum(), extra)
-
-    def modes(self, least_mass: float) -> list[tuple[float, float]]:
-        """The place and mass of each mode of rho's density that holds at least `least_mass`."""
-        rho, weights = self.dense.rho, self.dense.weights
-        apart = np.append(np.diff(rho) > 1e-9, False)
-        if apart.sum() < 3:
-            return [(float(rho @ weights), 1.0)]
-        rho, weights, width = rho[apart], weights[apart], np.diff(rho)[apart[:-1]]
-        density = np.log(weights / width)
-        from scipy.signal import find_peaks
-
-        peaks = find_peaks(np.pad(density, 1, constant_values=-np.inf), prominence=0.1)[0] - 1
-        cuts = [a + int(np.argmin(density[a:b])) for a, b in pairwise(peaks)]
-        masses = np.add.reduceat(weights, [0, *cuts])
-        return [
-            (float(rho[peak]), float(mass))
-            for peak, mass in zip(peaks, masses, strict=True)
-            if mass >= least_mass
-        ]

@@ -8,7 +8,7 @@ from bayesspline.basis.base import Basis
 from bayesspline.posterior import adequacy
 from bayesspline.posterior.smoothing import ChosenSmoothing, IntegratedSmoothing, Smoothing
 from bayesspline.posterior.summary import Summary
-from bayesspline.solvers.spectral import Spectral
+from bayesspline.solvers.summed import Summed
 
 _NAMES = {1: "linear", 2: "cubic", 3: "quintic"}
 _NOISELESS = "y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."
@@ -23,10 +23,11 @@ def counted(number: int, noun: str) -> str:
 def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary:
     """The summary of a fit."""
     model, data = smoothing.model, smoothing.model.observations
-    title = f"Bayesian smoothing spline of {data.rows.y_label} on {data.rows.x_label}"
+    title = f"Bayesian smoothing spline of {data.labels[1]} on {data.labels[0]}"
+    about = "about " * (len(data.x) < data.distinct < data.count)
     facts = {
-        "data": f"{counted(data.n_rows, 'row')} at {len(data.x):,} distinct x"
-        + ", weighted" * (data.rows.weights is not None),
+        "data": f"{counted(data.n_rows, 'row')} at {about}{data.distinct:,} distinct x"
+        + ", weighted" * data.weighted,
         "curve": _describe(basis, model.solver.null_size),
         "lam": smoothing.description,
     }
@@ -57,12 +58,14 @@ def _describe(basis: Basis | None, null_size: int) -> str:
 
 def _size_notes(smoothing: Smoothing) -> list[str]:
     data, solver = smoothing.model.observations, smoothing.model.solver
-    assert isinstance(solver, Spectral)
-    knot, deviation, weights = data.cases
-    residuals = data.y - solver.mean(data.x, np.array([-np.inf]), np.ones(1), 0)
-    chance = adequacy.lack_of_fit(
-        solver.table, solver.max_df, data.x[knot], residuals[knot] + deviation, weights
-    )
+    if isinstance(solver, Summed):
+        chance = adequacy.p_value(*solver.misfit(), solver.max_df)
+    else:
+        knot, deviation, weights = data.cases
+        residuals = data.y - solver.mean(data.x, np.array([-np.inf]), np.ones(1), 0)
+        chance = adequacy.lack_of_fit(
+            solver.table, solver.max_df, data.x[knot], residuals[knot] + deviation, weights
+        )
     if chance < adequacy.LEVEL:
         return [
             "The basis is too small for the data: freer curves fit them clearly better, so the "
@@ -76,7 +79,7 @@ def _size_notes(smoothing: Smoothing) -> list[str]:
 
 def _data_notes(smoothing: Smoothing) -> list[str]:
     data, notes = smoothing.model.observations, []
-    weightless = len(data.rows.x) - data.n_rows - data.n_missing
+    weightless = data.n_given - data.n_rows - data.n_missing
     if data.n_missing:
         notes.append(f"Left out: {counted(data.n_missing, 'row')} with a missing value.")
     if weightless:
@@ -87,7 +90,7 @@ def _data_notes(smoothing: Smoothing) -> list[str]:
             "one "
             f"row with the summed weight: {data.count:,} in all."
         )
-    if data.rows.axis.kind != "numbers":
+    if data.axis.kind != "numbers":
         notes.append("x counts in days, in lam and in derivatives.")
     return notes
 
@@ -101,7 +104,7 @@ def _lam_notes(smoothing: IntegratedSmoothing) -> list[str]:
             "These data say nothing of roughness, so lam is not identified: its posterior is its "
             "prior."
         ]
-    modes = smoothing.quadrature.modes(_LEAST_MODE_MASS)
+    modes = smoothing.density.modes(_LEAST_MODE_MASS)
     if len(modes) < 2:
         return []
     df = model.solver.degrees(np.array([rho for rho, _ in modes])).df

@@ -7,44 +7,54 @@ from typing import Any
 
 import numpy as np
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, PerCurve, either, weigh
 from bayesspline.inputs.arguments import is_number
-from bayesspline.inputs.observations import Observations
+from bayesspline.inputs.reduction import Totals
+from bayesspline.posterior.density import Density
 from bayesspline.posterior.marginals import Fixed, Marginal, NoiseMixture
 from bayesspline.posterior.noise import Noise
 from bayesspline.posterior.priors import Prior, log_mass
 from bayesspline.posterior.quadrature import DEPTH, Quadrature
-from bayesspline.solvers.base import Degrees, Solver
+from bayesspline.solvers.base import Degrees, Profile
 from bayesspline.solvers.degrees import rho_at_df
 
 # Below this many degrees of freedom, a 95% interval spans hundreds of standard errors.
 LEAST_DOF = 0.5
+# With this few penalised dimensions, variances draw on a longer tail of lam than probabilities do.
+FEW = 8
 _LEAST_LEVELS, _DRAW_WORK = 64, 10_000_000
 
 
-class Model:
-    """The data, their solver and the prior on sigma: all but the treatment of lam."""
+def check_lam(lam: Any) -> None:
+    """Check a value of lam."""
+    if not (is_number(lam) and lam >= 0):
+        raise ValueError(
+            f"lam must be a number from 0 to inf, a criterion, a distribution or None, not {lam!r}."
+        )
 
-    def __init__(self, observations: Observations, solver: Solver, sigma: object) -> None:
+
+class Model[Data: Totals, Solver: Profile]:
+    """The data, their solver and the prior on sigma: all but the treatment of lam.
+
+    With a `Stack` for its solver it is the model of many curves, and so is its `Smoothing`.
+    """
+
+    def __init__(self, observations: Data, solver: Solver, sigma: object) -> None:
         self.observations, self.solver = observations, solver
         self.noise = Noise.read(
             sigma, observations.count - solver.null_size, observations.sigma_unit
         )
         # The user's lam is exp(rho + log_unit).
-        self.log_unit = solver.log_unit + math.log(observations.weight_unit)
+        self.log_unit = solver.log_unit + np.log(observations.weight_unit)
 
-    def rho_at_lam(self, lam: Any) -> float:
+    def rho_at_lam(self, lam: Any) -> PerCurve:
         """Check the user's value of lam, and convert it."""
-        if not (is_number(lam) and lam >= 0):
-            raise ValueError(
-                "lam must be a number from 0 to inf, a criterion, a distribution or None, not "
-                f"{lam!r}."
-            )
+        check_lam(lam)
         return math.log(lam) - self.log_unit if lam else -math.inf
 
-    def rho_at_df(self, df: Any) -> float:
+    def rho_at_df(self, df: Any) -> PerCurve:
         """Check the user's value of df, and convert it."""
-        least, most = self.solver.null_size, self.solver.max_df
+        least, most = self.solver.null_size, np.min(self.solver.max_df)
         if not (is_number(df) and least - 1e-9 <= df <= most + 1e-9):
             raise ValueError(
                 f"df must be a distribution or, for these data, a number from {least} to {most}, "
@@ -53,35 +63,36 @@ class Model:
         return rho_at_df(self.solver, float(df))
 
     @cached_property
-    def unpenalised(self) -> bool:
+    def unpenalised(self) -> PerCurve:
         """Whether y lies, to rounding, on a curve that has no penalty."""
         data = self.observations
-        rounding = 4 * (data.resolution + np.finfo(float).eps * math.sqrt(data.count))
-        return bool(self.solver.null_squares + data.scatter <= data.count * rounding**2)
+        rounding = 4 * (data.resolution + np.finfo(float).eps * data.count**0.5)
+        return self.solver.null_squares + data.scatter <= data.count * rounding**2
 
-    @property
-    def noiseless(self) -> bool:
+    @cached_property
+    def noiseless(self) -> PerCurve:
         """Whether the posterior of sigma is a point mass at zero."""
-        return not self.noise.known and not self.noise.rate and self.unpenalised
+        if self.noise.known is not None or np.count_nonzero(self.noise.rate):
+            return False
+        return self.unpenalised
 
     def log_likelihood(self, rho: Floats) -> tuple[Floats, Floats]:
         """The log marginal likelihood up to `log_constant`, and the penalised sum of squares."""
-        if self.noiseless:
-            return np.zeros(len(rho)), np.zeros(len(rho))
         log_det, squares = self.solver.evidence(rho)
         squares += self.observations.scatter
-        return self.noise.log_kernel(log_det, squares), squares
+        log_kernel = self.noise.log_kernel(log_det, squares)
+        if np.count_nonzero(self.noiseless):
+            return np.where(self.noiseless, 0.0, log_kernel), np.where(self.noiseless, 0.0, squares)
+        return log_kernel, squares
 
-    def log_constant(self) -> float:
+    def log_constant(self: "Model") -> float:
         """What makes `log_likelihood` the log density of orthonormal contrasts of the user's y."""
         if self.noiseless:
             return math.inf
         data, noise = self.observations, self.noise
-        knot, _, weights = data.cases
-        design = self.solver.null_log_det(np.bincount(knot).astype(float))
         total = (
             noise.log_constant
-            + (design + np.log(weights).sum()) / 2
+            + (self.solver.null_log_det(data.case_counts) + data.log_weights) / 2
             - noise.contrasts * math.log(data.scale)
         )
         return float(
@@ -106,7 +117,7 @@ class Smoothing(ABC):
 
     @property
     @abstractmethod
-    def spread(self) -> tuple[Floats, float]:
+    def spread(self) -> tuple[Floats, PerCurve]:
         """The estimate of standardised sigma^2 at each node, and its degrees of freedom."""
 
     @property
@@ -143,69 +154,74 @@ class Smoothing(ABC):
     def sigma(self) -> Marginal:
         """The posterior of sigma."""
         unit, dof = self.model.observations.sigma_unit, self.spread[1]
-        if self.model.noise.known or not self.spread[0].any():
-            return Fixed((self.model.noise.known or 0.0) * unit)
+        if self.model.noise.known is not None:
+            return Fixed(self.model.noise.known * unit)
+        if not self.spread[0].any():
+            return Fixed(0.0 * unit)
         variances, weights = self._fine_spread()
-        return NoiseMixture(variances * unit**2, weights, dof)
+        return NoiseMixture(variances * unit**2 * self.spread[0].any(axis=0), weights, dof)
 
 
 class FixedSmoothing(Smoothing):
     """One lam. Unless its prior is stated, sigma^2 centres on RSS / (n - df)."""
 
     def __init__(
-        self, model: Model, rho: float, description: str, lam: float | None = None
+        self, model: Model, rho: PerCurve, description: str, lam: float | None = None
     ) -> None:
         self.model, self.description = model, description
-        self.rho, self.weights = np.array([rho]), np.ones(1)
-        self._lam = math.exp(rho + model.log_unit) if lam is None else lam
+        self.weights = np.ones((1, *np.shape(model.log_unit)))
+        self.rho = rho * self.weights
+        self._lam = np.exp(self.rho[0] + model.log_unit) if lam is None else lam * self.weights[0]
 
     @property
     def unbounded(self) -> bool:
         """Whether lam = 0 gives a penalised part of the curve an infinite prior variance."""
-        return bool(
-            self.rho[0] == -np.inf and self.model.solver.max_df > self.model.solver.null_size
-        )
+        solver = self.model.solver
+        return bool(np.any((self.rho[0] == -np.inf) & (solver.max_df > solver.null_size)))
 
     @cached_property
     def _degrees(self) -> Degrees:
         return self.model.solver.degrees(self.rho)
 
     @property
-    def _residual_dof(self) -> float:
-        return float(
-            self.model.observations.count - self.model.solver.max_df + self._degrees.spare[0]
-        )
+    def _residual_dof(self) -> PerCurve:
+        return self.model.observations.count - self.model.solver.max_df + self._degrees.spare[0]
 
     @property
-    def conjugate(self) -> bool:
+    def conjugate(self) -> PerCurve:
         """Whether sigma has its conjugate posterior, and not that of least squares."""
         return self.model.noise.stated
 
-    @property
-    def dof(self) -> float:
+    @cached_property
+    def dof(self) -> PerCurve:
         """The degrees of freedom of sigma."""
-        return self.model.noise.dof if self.conjugate else self._residual_dof
+        if self.model.noise.stated:
+            return self.model.noise.dof
+        return either(self.conjugate, self.model.noise.dof, self._residual_dof)
 
     @property
     def determines_sigma(self) -> bool:
-        return self.dof >= LEAST_DOF
+        return bool(np.all(self.dof >= LEAST_DOF))
 
     @cached_property
-    def spread(self) -> tuple[Floats, float]:
-        model, dof = self.model, self.dof
+    def spread(self) -> tuple[Floats, PerCurve]:
+        model, data = self.model, self.model.observations
         if not self.determines_sigma:
             raise sigma_undetermined("the fit passes, or nearly passes, through every point")
-        if model.noise.known:
-            return model.noise.variance(np.zeros(1)), dof
-        if self.conjugate:
-            return model.noise.variance(model.log_likelihood(self.rho)[1]), dof
-        rss = self._degrees.rss + model.observations.scatter
+        if model.noise.known is not None:
+            return model.noise.variance(self.weights), self.dof
+        if model.noise.stated:
+            return self._conjugate_variance(), self.dof
+        rss = self._degrees.rss + data.scatter
         # Only a fit this close can be rounding alone, and the test for that costs a pass.
-        close = (
-            rss[0]
-            < 1e4 * model.observations.count**2 * max(model.observations.resolution, 1e-16) ** 2
-        )
-        return np.zeros(1) if close and model.noiseless else rss / dof, dof
+        if (rss < 1e4 * (data.count * np.maximum(data.resolution, 1e-16)) ** 2).any():
+            rss = np.where(model.noiseless, 0.0, rss)
+        if np.count_nonzero(self.conjugate):
+            return np.where(self.conjugate, self._conjugate_variance(), rss / self.dof), self.dof
+        return rss / self.dof, self.dof
+
+    def _conjugate_variance(self) -> Floats:
+        return self.model.noise.variance(self.model.log_likelihood(self.rho)[1])
 
     @property
     def lam(self) -> Marginal:
@@ -230,23 +246,23 @@ class ChosenSmoothing(FixedSmoothing):
     """
 
     @property
-    def conjugate(self) -> bool:
-        return self.model.noise.stated or self._residual_dof < 1 <= self.model.noise.dof
+    def conjugate(self) -> PerCurve:
+        return self.model.noise.stated or (self._residual_dof < 1) & (self.model.noise.dof >= 1)
 
 
 class IntegratedSmoothing(Smoothing):
     """A prior on lam, integrated by quadrature."""
 
     def __init__(self, model: Model, prior: Prior) -> None:
-        if model.noise.dof < 1:
+        if np.count_nonzero(model.noise.dof < 1):
             raise sigma_undetermined(
                 f"a curve with no penalty passes through all {model.observations.count} points"
             )
         self.model, self.prior, self.description = model, prior, prior.description
-        # With few points, variances draw on a longer tail of small lam than probabilities do.
-        self.depth = DEPTH if model.solver.max_df - model.solver.null_size > 8 else 2.5 * DEPTH
-        self.quadrature = Quadrature(self.log_posterior, prior.warp, prior.tolerance, self.depth)
-        if self.quadrature.escapes or self.quadrature.error > 0.01:
+        few = model.solver.max_df - model.solver.null_size <= FEW
+        depth = 2.5 * DEPTH if np.count_nonzero(few) else DEPTH
+        self.quadrature = Quadrature(self.log_posterior, prior.warp, prior.tolerance, depth)
+        if (self.quadrature.escapes | (self.quadrature.error > 0.01)).any():
             raise ValueError(
                 "The posterior of lam cannot be integrated: its prior is too close to improper, or "
                 "sigma= is far too small for these data. Use a narrower prior, or the default."
@@ -259,11 +275,18 @@ class IntegratedSmoothing(Smoothing):
         return log_likelihood + self.prior.log_density(rho), squares
 
     @cached_property
-    def spread(self) -> tuple[Floats, float]:
+    def spread(self) -> tuple[Floats, PerCurve]:
         return self.model.noise.variance(self.quadrature.nodes.extra), self.model.noise.dof
 
+    @cached_property
+    def density(self) -> Density:
+        """The posterior of rho between the nodes."""
+        return Density(self.quadrature)
+
     def _fine_spread(self) -> tuple[Floats, Floats]:
-        return self.model.noise.variance(self.quadrature.dense.extra), self.quadrature.dense.weights
+        # Given lam, this is the sd of log sigma^2, or less.
+        rule = self.density.rule_resolving(np.sqrt(2 / self.model.noise.dof))
+        return self.model.noise.variance(rule.extra), rule.weights
 
     @cached_property
     def lam(self) -> Marginal:
@@ -274,7 +297,7 @@ class IntegratedSmoothing(Smoothing):
         return _Df(self)
 
     def log_total(self) -> float:
-        return self.quadrature.log_total - log_mass(self.prior)
+        return float(self.quadrature.log_total) - log_mass(self.prior)
 
     def df_at(self, rho: Floats) -> Floats:
         """df at many sorted values of rho, interpolated to about six digits from a few."""
@@ -283,14 +306,9 @@ class IntegratedSmoothing(Smoothing):
         few = np.linspace(rho[0] - 1, rho[-1] + 1, max(16, math.ceil(2 * (rho[-1] - rho[0]))))
         return np.exp(make_interp_spline(few, np.log(self.model.solver.degrees(few).df), k=7)(rho))
 
-    def quantiles(self, probs: Floats) -> Floats:
-        """rho at given probabilities."""
-        dense = self.quadrature.dense
-        return np.interp(probs, np.cumsum(dense.weights) - dense.weights / 2, dense.rho)
-
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        dense = self.quadrature.dense
-        rho = self.quantiles(np.sort(rng.random(size)))
+        dense = self.density.rule()
+        rho = self.density.quantiles(np.sort(rng.random(size)))
         # Each distinct rho costs a pass over the data, so large fits round them to a fine grid.
         levels = max(_LEAST_LEVELS, _DRAW_WORK // self.model.solver.max_df)
         if levels < size and rho[-1] > rho[0]:
@@ -306,9 +324,11 @@ class _Lam(Marginal):
     def _moment(self, power: int) -> float:
         # The likelihood levels off at large lam, so the prior's tail decides if a moment exists.
         smoothing, prior = self._smoothing, self._smoothing.prior
-        far = prior.warp.high + np.array([100.0, 200.0])
+        far = np.add.outer([100.0, 200.0], prior.warp.high)
         near_tail, far_tail = prior.log_density(far) + power * far
-        if prior.warp.support[1] == np.inf and far_tail > max(near_tail - 1e-3, -1e300):
+        if prior.warp.support[1] == np.inf and np.all(
+            far_tail > np.maximum(near_tail - 1e-3, -1e300)
+        ):
             return math.inf
         tilted = Quadrature(
             lambda rho: (smoothing.log_posterior(rho)[0] + power * rho, rho),
@@ -325,18 +345,18 @@ class _Lam(Marginal):
         return mean, math.sqrt(max(self._moment(2) - mean**2, 0)) if mean < math.inf else mean
 
     def _quantiles(self, probs: Floats) -> Floats:
-        return np.exp(self._smoothing.quantiles(probs) + self._smoothing.model.log_unit)
+        return np.exp(self._smoothing.density.quantiles(probs) + self._smoothing.model.log_unit)
 
 
 class _Df(Marginal):
     def __init__(self, smoothing: IntegratedSmoothing) -> None:
         self._smoothing = smoothing
 
-    def _moments(self) -> tuple[float, float]:
+    def _moments(self) -> tuple[PerCurve, PerCurve]:
         smoothing = self._smoothing
         df = smoothing.model.solver.degrees(smoothing.rho).df
-        mean = float(df @ smoothing.weights)
-        return mean, math.sqrt((df - mean) ** 2 @ smoothing.weights)
+        mean = weigh(df, smoothing.weights)
+        return mean, np.sqrt(weigh((df - mean) ** 2, smoothing.weights))
 
     def _quantiles(self, probs: Floats) -> Floats:
-        return self._smoothing.model.solver.degrees(self._smoothing.quantiles(1 - probs)).df
+        return self._smoothing.model.solver.degrees(self._smoothing.density.quantiles(1 - probs)).df

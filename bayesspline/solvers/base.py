@@ -4,6 +4,9 @@ A solver sees sorted distinct x in the user's units, y of order one and weights 
 takes sigma = 1, so its variances are in units of sigma^2. Its ``rho`` is log lam on a scale of its
 own, free of units: the user's lam is exp(rho + log_unit) for those weights. Every method takes
 a vector of rho, and puts that axis last.
+
+A `Stack` is the solver of many curves. It adds one more axis, the curve, after all the others: to
+rho, to its attributes and to its results. It ignores NaN at the end of a curve's rho.
 """
 
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from bayesspline.arrays import Floats, Ints
+from bayesspline.arrays import Floats, Ints, PerCurve
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -83,40 +86,64 @@ class Process(Pointwise, Protocol):
         """The weighted average of the means, as a piecewise polynomial."""
 
 
-class Solver(Process, Protocol):
-    """The posterior of a curve, given data, for any lam."""
+class Profile(Protocol):
+    """How a fit depends on lam: all that is needed to choose lam, or to integrate over it."""
 
-    weights: Floats
-    log_unit: float
     null_size: int
 
     @property
-    def max_df(self) -> int:
+    def log_unit(self) -> PerCurve:
+        """The log of lam at rho = 0."""
+
+    @property
+    def max_df(self) -> PerCurve:
         """trace(S) as lam tends to zero."""
 
     @property
-    def wiggle(self) -> float:
+    def wiggle(self) -> PerCurve:
         """The weighted sum over the data of the prior variance of the penalised part at rho = 0."""
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> tuple[PerCurve, PerCurve]:
         """The range of rho outside which the fit barely changes."""
 
     @property
-    def null_squares(self) -> float:
+    def null_squares(self) -> PerCurve:
         """The residual sum of squares at lam = inf."""
-
-    def null_log_det(self, weights: Floats) -> float:
-        """log |X'WX| for the unpenalised columns X and other weights."""
 
     def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
         """log(|V| |X' V^-1 X| |W|), with V = Cov(y), and the penalised sum of squares."""
 
-    def residuals(self, rho: Floats) -> Iterator[Residuals]:
-        """Stream the fit at the data."""
-
     def degrees(self, rho: Floats) -> Degrees:
         """The degrees of freedom and the residual sum of squares."""
+
+
+class Stack(Profile, Protocol):
+    """The posteriors of many curves.
+
+    Points are sorted, but may be tied and end in NaN. They are shared, or have a column per curve.
+    """
+
+    def take(self, curves: slice) -> "Stack":
+        """The solver of some of the curves."""
+
+    def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
+        """As `Process.mean`, for derivatives that have a variance."""
+
+    def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
+        """As `Pointwise.moments`."""
+
+
+class Solver(Process, Profile, Protocol):
+    """The posterior of a curve, given data, for any lam."""
+
+    weights: Floats
+
+    def null_log_det(self, weights: Floats) -> float:
+        """log |X'WX| for the unpenalised columns X and other weights."""
+
+    def residuals(self, rho: Floats) -> Iterator[Residuals]:
+        """Stream the fit at the data."""
 
     def covariance(self, points: Floats, rho: float, deriv: int) -> Floats:
         """The posterior covariance of a derivative at sorted distinct points with f at the data."""

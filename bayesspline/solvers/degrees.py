@@ -1,12 +1,10 @@
 """The degrees of freedom, trace(S), as a function of lam, and its inverse."""
 
-import math
-
 import numpy as np
 from scipy.special import expit
 
-from bayesspline.arrays import Floats
-from bayesspline.solvers.base import Solver
+from bayesspline.arrays import Floats, Ints, PerCurve
+from bayesspline.solvers.base import Profile
 
 # This far above `wiggle`, df - null_size is wiggle / lam to seven digits, and rounding in the
 # solver would leave fewer.
@@ -14,14 +12,14 @@ _ASYMPTOTE = 15.0
 _STEP = 1e-3
 
 
-def log_odds(solver: Solver, rho: Floats) -> Floats:
+def log_odds(solver: Profile, rho: Floats) -> Floats:
     """log((df - least df) / (greatest df - df)), which falls almost linearly in rho."""
-    near = np.clip(rho, solver.span[0] - 2 * _ASYMPTOTE, math.log(solver.wiggle) + _ASYMPTOTE)
+    near = np.clip(rho, solver.span[0] - 2 * _ASYMPTOTE, np.log(solver.wiggle) + _ASYMPTOTE)
     df, spare, _ = solver.degrees(near)
     return np.log(df - solver.null_size) - np.log(spare) - (rho - near)
 
 
-def df_and_log_slope(solver: Solver, rho: Floats) -> tuple[Floats, Floats]:
+def df_and_log_slope(solver: Profile, rho: Floats) -> tuple[Floats, Floats]:
     """df, and the log of the rate at which it falls with rho."""
     below, above = log_odds(solver, np.concatenate([rho - _STEP, rho + _STEP])).reshape(2, -1)
     odds, room = (below + above) / 2, solver.max_df - solver.null_size
@@ -30,22 +28,29 @@ def df_and_log_slope(solver: Solver, rho: Floats) -> tuple[Floats, Floats]:
     return solver.null_size + room * expit(odds), log_slope
 
 
-def rho_at_df(solver: Solver, df: float) -> float:
+def rho_at_df(solver: Profile, df: float) -> PerCurve:
     """The rho at which trace(S) is `df`: infinite at or beyond the ends of its range."""
-    from scipy.optimize import brentq
+    from scipy.optimize import brentq, elementwise
 
     if df <= solver.null_size:
         return np.inf
-    if df >= solver.max_df:
+    if np.any(df >= solver.max_df):
         return -np.inf
-    target = math.log((df - solver.null_size) / (solver.max_df - df))
-    low, high = solver.span
-    reach = abs(target) + 4 * _ASYMPTOTE
-    return float(
-        brentq(
-            lambda rho: log_odds(solver, np.array([rho]))[0] - target,
-            low - reach,
-            high + reach,
-            xtol=1e-12,
-        )
-    )
+    target = np.log((df - solver.null_size) / (solver.max_df - df))
+    reach = np.abs(target) + 4 * _ASYMPTOTE
+    bracket = solver.span[0] - reach, solver.span[1] + reach
+
+    def excess(rho: PerCurve) -> PerCurve:
+        return log_odds(solver, np.array([rho]))[0] - target
+
+    def excess_of_some(rho: Floats, curves: Ints) -> Floats:
+        every = np.array(solver.span[1])
+        every[curves] = rho
+        return excess(every)[curves]
+
+    if not target.ndim:
+        return brentq(excess, *bracket, xtol=1e-12)
+    curves = np.arange(len(target))
+    return elementwise.find_root(
+        excess_of_some, bracket, args=(curves,), tolerances={"xatol": 1e-9}
+    ).x

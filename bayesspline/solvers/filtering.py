@@ -16,8 +16,8 @@ as a constant. Values of q = 1 / lam are *lanes*: the innermost, vectorised loop
 
 import numpy as np
 
-from bayesspline.arrays import Floats
-from bayesspline.compiling import inlined, kernel
+from bayesspline.arrays import Floats, Ints
+from bayesspline.compiling import inlined, kernel, summing_kernel
 
 type Message = tuple[float, float, float, float, float, float, float, float, float]
 type Triple = tuple[float, float, float]
@@ -26,6 +26,8 @@ type Order = tuple[int, ...]
 type Data = tuple[Floats, Floats, Floats, Floats]
 # The direction (1 or -1), the place where the filters stand, and the factor that scales gaps.
 type Course = tuple[int, float, float]
+# Many curves: their x, y and weights as (3, curves, rows), sizes, scales, and a row of q each.
+type Curves = tuple[Floats, Ints, Floats, Floats]
 
 # A filter's memory is a flat array of rows, LANES apart. The constant stride is what lets the
 # compiler prove that the rows do not overlap.
@@ -327,6 +329,143 @@ def condition(y: Floats, w: Floats, mean: Floats, variance: Floats) -> Floats:
             mean[i, lane] = (y[i] - mean[i, lane]) * share
             variance[i, lane] *= share
     return slack
+
+
+@kernel
+def tally(w: Floats, residual: Floats, variance: Floats, slack: Floats) -> Floats:
+    """Rows of what some knots add to trace(S), to the rest of n, and to the sum of squares."""
+    sums = np.zeros((3, residual.shape[1]))
+    for i in range(len(w)):
+        for lane in range(residual.shape[1]):
+            sums[0, lane] += w[i] * variance[i, lane]
+            sums[1, lane] += slack[i, lane]
+            sums[2, lane] += w[i] * residual[i, lane] ** 2
+    return sums
+
+
+@kernel
+def _curve(curves: Curves, c: int) -> tuple[Data, float, Floats]:
+    """One curve's data, scale and q, without the NaN or the repeats that pad its q."""
+    data, sizes, scales, rates = curves
+    n, count = sizes[c], rates.shape[1]
+    while count and (
+        np.isnan(rates[c, count - 1]) or (count > 1 and rates[c, count - 1] == rates[c, count - 2])
+    ):
+        count -= 1
+    return (
+        (data[0, c, :n], data[1, c, :n], data[2, c, :n], data[0, c, :0]),
+        scales[c],
+        rates[c, :count],
+    )
+
+
+@kernel
+def _put(out: Floats, c: int, values: Floats) -> None:
+    """Write one curve's lanes, and repeat the last."""
+    for k in range(len(out)):
+        out[k, c] = values[min(k, len(values) - 1)]
+
+
+@kernel
+def _smooth(
+    order: Order,
+    data: Data,
+    scale: float,
+    rates: Floats,
+    points: Floats,
+    inclusive: bool,
+    deriv: int,
+    memory: Floats,
+) -> tuple[Floats, Floats]:
+    """`combine` at sorted distinct points, each (points, lanes), for a curve that is short."""
+    m, x, count = len(order), data[0], len(rates)
+    size = m * (m + 3) // 2 * len(points) * count
+    left, right = memory[:size], memory[size : 2 * size]
+    sweep(
+        order, data, points, (1, min(x[0], points[0]), scale), inclusive, start(rates), count, left
+    )
+    sweep(
+        order, data, points, (-1, max(x[-1], points[-1]), scale), False, start(rates), count, right
+    )
+    mean, variance = combine(order, left, right, deriv)
+    return mean.reshape((len(points), count)), variance.reshape((len(points), count))
+
+
+@summing_kernel
+def _dot(values: Floats, weights: Floats) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] * weights[k]
+    return total
+
+
+@kernel
+def totals_each(order: Order, curves: Curves) -> Floats:
+    """`totals` for each curve, as (2, lanes, curves)."""
+    out, nowhere = np.ones((2, curves[3].shape[1], len(curves[3]))), np.empty(0)
+    for c in range(len(curves[3])):
+        data, scale, rates = _curve(curves, c)
+        if len(rates):
+            states = start(rates)
+            sweep(order, data, nowhere, (1, data[0][0], scale), False, states, len(rates), nowhere)
+            for row, values in enumerate(totals(order, states, len(rates))):
+                _put(out[row], c, values)
+    return out
+
+
+@kernel
+def degrees_each(order: Order, curves: Curves) -> Floats:
+    """`tally` over each curve, as (3, lanes, curves)."""
+    out = np.ones((3, curves[3].shape[1], len(curves[3])))
+    memory = np.empty(18 * curves[0].shape[2] * out.shape[1])
+    for c in range(len(curves[3])):
+        data, scale, rates = _curve(curves, c)
+        if len(rates):
+            residual, variance = _smooth(order, data, scale, rates, data[0], False, 0, memory)
+            sums = tally(
+                data[2], residual, variance, condition(data[1], data[2], residual, variance)
+            )
+            for row in range(3):
+                _put(out[row], c, sums[row])
+    return out
+
+
+@kernel
+def smooth_each(
+    order: Order, curves: Curves, points: Floats, weights: Floats, deriv: int
+) -> Floats:
+    """The mean and variance of f^(deriv) for each curve, as (2, points, lanes, curves).
+
+    `points` has a row for each curve, or one for all. They are sorted, but may be tied and end
+    in NaN. Given `weights` (curves, lanes), returns the average mean, as (1, points, 1, curves).
+    """
+    (count, lanes), size = curves[3].shape, points.shape[1]
+    out = np.empty((1, size, 1, count) if len(weights) else (2, size, lanes, count))
+    memory, distinct, place = np.empty(18 * size * lanes), np.empty(size), np.empty(size, np.intp)
+    for c in range(count):
+        data, scale, rates = _curve(curves, c)
+        known = last = 0
+        for point in points[c % len(points)]:
+            if not np.isnan(point):
+                last += known and point > distinct[last]
+                distinct[last], place[known] = point, last
+                known += 1
+        out[:, known:, :, c] = np.nan
+        if not known:
+            continue
+        mean, variance = _smooth(
+            order, data, scale, rates, distinct[: last + 1], True, deriv, memory
+        )
+        factor = scale**deriv
+        for i in range(known):
+            if len(weights):
+                out[0, i, 0, c] = factor * _dot(mean[place[i]], weights[c])
+                continue
+            for k in range(lanes):
+                lane = np.uintp(min(k, len(rates) - 1))
+                out[0, i, k, c] = factor * mean[place[i], lane]
+                out[1, i, k, c] = factor * factor * variance[place[i], lane]
+    return out
 
 
 @inlined

@@ -17,6 +17,11 @@ _KEPT = 2**21
 _NOWHERE = np.empty(0)
 
 
+def rates(rho: Floats) -> Floats:
+    """q = 1 / lam."""
+    return np.exp(-np.maximum(rho, LOWEST_RHO))
+
+
 @dataclass(frozen=True)
 class Stretch:
     """A range of x: its data, the points asked for in it, and its first and last place."""
@@ -45,7 +50,7 @@ class Passes:
 
     def __init__(self, data: filtering.Data, penalty: int, scale: float, rho: Floats) -> None:
         self.data, self.order, self.scale = data, (0,) * penalty, scale
-        self.rates = np.exp(-np.maximum(rho, LOWEST_RHO))
+        self.rates = rates(rho)
         self.count, self._entries = len(rho), penalty * (penalty + 3) // 2
 
     def totals(self) -> tuple[Floats, Floats]:

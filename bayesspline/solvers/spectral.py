@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -95,7 +96,29 @@ class ModeProcess:
         return other
 
 
-class Spectral(ModeProcess):
+class Decomposed(ModeProcess):
+    """The `Profile` and `Process` of a spectrum over a spline space."""
+
+    def __init__(self, space: Space, spectrum: Spectrum) -> None:
+        self.space = space
+        super().__init__(space.table, space.expand(spectrum.modes), spectrum)
+        self.null_size, self.log_unit = spectrum.null_size, spectrum.log_unit
+        self.max_df = int(np.count_nonzero(spectrum.strength))
+        seen = spectrum.strength[self.null_size :]
+        # Where the data see no penalised function, any scale will do for the prior.
+        seen = seen[seen > 0] if seen.any() else np.ones(1)
+        self.wiggle = float(seen.sum())
+        self.span = math.log(seen.min()), math.log(self.wiggle)
+        self.null_squares = spectrum.leftover + float(np.sum(spectrum.z[self.null_size :] ** 2))
+
+    def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
+        return self.spectrum.evidence(rho)
+
+    def degrees(self, rho: Floats) -> Degrees:
+        return self.spectrum.degrees(rho)
+
+
+class Spectral(Decomposed):
     """The `Solver` for a spline space with a penalty, or with none.
 
     Parameters
@@ -111,15 +134,9 @@ class Spectral(ModeProcess):
     ) -> None:
         self.x, self.y, self.weights, self.space, self._penalty = x, y, weights, space, penalty
         spectrum = self._decompose(weights)
-        super().__init__(space.table, space.expand(spectrum.modes), spectrum)
-        self.null_size, self.log_unit = spectrum.null_size, spectrum.log_unit
-        self.max_df = int(np.count_nonzero(spectrum.strength))
-        seen = spectrum.strength[self.null_size :]
-        # Where the data see no penalised function, any scale will do for the prior.
-        seen = seen[seen > 0] if seen.any() else np.ones(1)
-        self.wiggle = float(seen.sum())
-        self.span = math.log(seen.min()), math.log(self.wiggle)
-        self.null_squares = spectrum.leftover + float(np.sum(spectrum.z[self.null_size :] ** 2))
+        if np.count_nonzero(spectrum.strength) == len(x):
+            spectrum = replace(spectrum, leftover=0.0)  # It interpolates, but for rounding.
+        super().__init__(space, spectrum)
 
     def _decompose(self, weights: Floats) -> Spectrum:
         table = self.space.table
@@ -130,12 +147,6 @@ class Spectral(ModeProcess):
         return (
             self.spectrum if np.array_equal(weights, self.weights) else self._decompose(weights)
         ).null_log_det
-
-    def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
-        return self.spectrum.evidence(rho)
-
-    def degrees(self, rho: Floats) -> Degrees:
-        return self.spectrum.degrees(rho)
 
     def residuals(self, rho: Floats) -> Iterator[Residuals]:
         # Each is its value at lam = 0 plus what lam adds, which keeps digits when both are tiny.

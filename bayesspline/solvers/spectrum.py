@@ -23,6 +23,8 @@ class UndeterminedError(ValueError):
 
 def triangle(rows: Floats) -> Floats:
     """The R of a QR factorisation, at half of NumPy's cost for small matrices."""
+    if not len(rows):
+        return rows
     top = lapack.dgeqrf(rows, lwork=64 * rows.shape[1])[0][: rows.shape[1]]
     return np.where(np.arange(len(top))[:, None] <= np.arange(rows.shape[1]), top, 0.0)
 
@@ -131,13 +133,12 @@ class Spectrum:
             rest = rest[np.append(~seen, True)]
         # Signs that do not depend on the LAPACK at hand keep seeded draws the same everywhere.
         signs = np.where(np.cos(np.arange(size)) @ modes < 0, -1.0, 1.0)
-        leftover = float(rest @ rest) if np.count_nonzero(strength) < most else 0.0
         return cls(
             modes * signs,
             strength,
             z * signs,
             free,
-            leftover,
+            float(rest @ rest),
             2 * float(np.log(np.abs(np.diag(top))).sum()),
             log_unit,
         )

@@ -1,13 +1,14 @@
 """The smoothing spline with a knot at every x, and its exact Gaussian process, in O(n)."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesspline.arrays import Floats, Ints
+from bayesspline.arrays import Floats, Ints, PerCurve, either, weigh
 from bayesspline.progress import slices, track
 from bayesspline.solvers import chain, filtering
 from bayesspline.solvers.base import BLOCK, Degrees, Moments, Pointwise, Residuals
@@ -23,14 +24,65 @@ _HERMITE = {1: (1 / 2,), 2: (1 / 2, 1 / 12), 3: (1 / 2, 1 / 10, 1 / 120)}
 _BRIDGE = {1: 1 / 12, 2: 1 / 720, 3: 1 / 100800}
 # `wiggle` per unit weight for evenly spread x on [0, 1].
 _EVEN_WIGGLE = {1: 1 / 6, 2: 1 / 420, 3: 1 / 50400}
-# Multiples of a small q, and the weights that extrapolate a polynomial from them to zero.
-_RUNGS = np.array([1.0, 2.0, 4.0, 8.0])
-_TO_ZERO = np.array([64.0, -56.0, 14.0, -1.0]) / 21
+# The rho of 0, 1, 2, 4 and 8 times a small q, and the weights that extrapolate a slope to zero.
+_RUNG_RHO = np.append(np.inf, -np.log([1.0, 2.0, 4.0, 8.0]))
+_TO_ZERO = np.array([64.0, -28.0, 3.5, -0.125]) / 21
 # Links held at once while sampling.
 _LINKS = 2**20
 
 
-class StateSpace:
+class WienerProfile(ABC):
+    """The scales of a fit with a knot at each of `size` distinct x, which cover a range `reach`."""
+
+    def __init__(self, size: PerCurve, reach: PerCurve, penalty: int) -> None:
+        self.null_size, self.smoothness, self.max_df = penalty, penalty - 1, size
+        self._scale = 1.0 / reach
+        self.log_unit = (2 * penalty - 1) * np.log(reach)
+
+    @abstractmethod
+    def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
+        """As `Profile.evidence`."""
+
+    @abstractmethod
+    def _extremes(self) -> tuple[PerCurve, PerCurve, PerCurve]:
+        """The least gap in x, the least weight, and the sum of the weights."""
+
+    @cached_property
+    def _scales(self) -> tuple[PerCurve, PerCurve, PerCurve]:
+        """`wiggle`, `null_squares` and the low end of `span`.
+
+        With k the eigenvalues of the penalised part's covariance, the determinant is
+        proportional to prod(1 + q k), whose slope at q = 0 is `wiggle`. Its closed form, a
+        difference of traces, loses every digit on clustered x.
+        """
+        gap, weight, total = self._extremes()
+        low = (2 * self.null_size - 1) * np.log(gap * self._scale) + np.log(weight)
+        even = _EVEN_WIGGLE[self.null_size] * total
+        q = 0.01 / even
+        while True:
+            log_det, squares = self.evidence(np.subtract.outer(_RUNG_RHO, np.log(q)))
+            rise = _TO_ZERO @ np.expm1(log_det[1:] - log_det[0])
+            flat = (self.max_df == self.null_size) | (q > 1e100)
+            done = flat | (rise > 1e-3)
+            if done.all():
+                return either(flat, even, rise / q), squares[0], low
+            q = np.where(done, q, q * 0.01 / np.fmax(rise, 1e-9))
+
+    @property
+    def wiggle(self) -> PerCurve:
+        return self._scales[0]
+
+    @property
+    def null_squares(self) -> PerCurve:
+        return self._scales[1]
+
+    @cached_property
+    def span(self) -> tuple[PerCurve, PerCurve]:
+        high = np.log(self.wiggle)
+        return np.minimum(self._scales[2], high), high
+
+
+class StateSpace(WienerProfile):
     """The `Solver` whose prior is an integrated Wiener process plus a flat polynomial.
 
     Parameters
@@ -48,11 +100,7 @@ class StateSpace:
     ) -> None:
         self._pace = np.empty(0) if pace is None else pace
         self.x, self.y, self.weights = x, y, weights
-        self.null_size = penalty
-        self.smoothness = penalty - 1
-        self.max_df = len(x)
-        self._scale = 1.0 / float(x[-1] - x[0])
-        self.log_unit = (1 - 2 * penalty) * math.log(self._scale)
+        super().__init__(len(x), float(x[-1] - x[0]), penalty)
         self._recent: tuple[float, list[Residuals]] | None = None
 
     def _passes(self, rho: Floats) -> Passes:
@@ -65,39 +113,8 @@ class StateSpace:
             else np.ones(len(points))
         )
 
-    @cached_property
-    def _null_fit(self) -> tuple[float, float]:
-        """`wiggle` and `null_squares`.
-
-        With k the eigenvalues of the penalised part's covariance, the determinant is
-        proportional to prod(1 + q k), whose slope at q = 0 is the sum that is wanted. Its closed
-        form, a difference of traces, loses every digit on clustered x.
-        """
-        even = _EVEN_WIGGLE[self.null_size] * float(self.weights.sum())
-        q = 0.01 / even
-        while True:
-            log_det, squares = self.evidence(np.append(np.inf, -np.log(q * _RUNGS)))
-            rise = float(np.expm1(log_det[1:] - log_det[0]) / _RUNGS @ _TO_ZERO)
-            if self.max_df == self.null_size or q > 1e100:
-                return even, float(squares[0])
-            if rise > 1e-3:
-                return rise / q, float(squares[0])
-            q *= 0.01 / max(rise, 1e-9)
-
-    @property
-    def wiggle(self) -> float:
-        return self._null_fit[0]
-
-    @property
-    def null_squares(self) -> float:
-        return self._null_fit[1]
-
-    @cached_property
-    def span(self) -> tuple[float, float]:
-        gap = float((self.x[1:] - self.x[:-1]).min()) * self._scale
-        low = (2 * self.null_size - 1) * math.log(gap) + math.log(self.weights.min())
-        high = math.log(self.wiggle)
-        return min(low, high), high
+    def _extremes(self) -> tuple[float, float, float]:
+        return (self.x[1:] - self.x[:-1]).min(), self.weights.min(), self.weights.sum()
 
     def null_log_det(self, weights: Floats) -> float:
         other = StateSpace(self.x, self.y, weights, self.null_size)
@@ -123,11 +140,10 @@ class StateSpace:
             yield Residuals(where, residual, variance, slack)
 
     def degrees(self, rho: Floats) -> Degrees:
-        df, spare, rss = np.zeros((3, len(rho)))
-        for where, residual, variance, slack in self.residuals(rho):
-            df += self.weights[where] @ variance
-            spare += np.ones(len(slack)) @ slack
-            rss += self.weights[where] @ residual**2
+        df, spare, rss = sum(
+            (filtering.tally(self.weights[where], *parts) for where, *parts in self.residuals(rho)),
+            np.zeros((3, len(rho))),
+        )
         return Degrees(df, spare if self.max_df > self.null_size else 0 * spare, rss)
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
@@ -135,7 +151,7 @@ class StateSpace:
             return np.asarray(self.polynomial(rho, weights)(points, deriv))
         out = np.empty(len(points))
         for where, mean, _ in self.moments(points, rho, deriv):
-            out[where] = mean @ weights if len(weights) > 1 else mean[:, 0]
+            out[where] = weigh(mean, weights)
         return out
 
     def covariance(self, points: Floats, rho: float, deriv: int) -> Floats:

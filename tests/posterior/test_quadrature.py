@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import i0e, logsumexp
 
 import bayesspline as bsp
+from bayesspline.posterior.density import Density
 from bayesspline.posterior.quadrature import Quadrature, Warp
 from tests import twins
 from tests.samples import base, mcycle, scattered, two_scales
@@ -190,7 +191,7 @@ def test_sharp_modes_between_the_nodes_of_the_scan_are_found():
 
     rule = Quadrature(density, Warp.around((-30, 10)))
     assert_allclose(rule.log_total, np.log(6 * np.pi * i0e(5000)), atol=1e-7)
-    assert_allclose(rule.modes(0.01), [(k * np.pi, 1 / 3) for k in (-4, -2, 0)], atol=1e-3)
+    assert_allclose(Density(rule).modes(0.01), [(k * np.pi, 1 / 3) for k in (-4, -2, 0)], atol=1e-3)
 
 
 def test_summary_reports_both_modes():

@@ -1,0 +1,1 @@
+"""`fit_many`: many curves at once, in memory or with Dask."""

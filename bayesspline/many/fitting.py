@@ -1,0 +1,200 @@
+"""`fit_many`: from the user's arrays or table to many posteriors."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.basis.base import Basis
+from bayesspline.basis.penalties import Difference
+from bayesspline.inputs import arguments
+from bayesspline.inputs.columns import (
+    Axis,
+    check_aligned,
+    is_lazy,
+    is_partitioned,
+    read_column,
+    read_numbers,
+    select,
+)
+from bayesspline.inputs.groups import read_labels
+from bayesspline.inputs.observations import Rows, read_weights
+from bayesspline.many.panels import Plan
+from bayesspline.many.result import Posteriors
+from bayesspline.many.sources import Array, Source, Table
+from bayesspline.posterior.exact import Posterior
+from bayesspline.posterior.noise import InverseGammaVariance
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# About the most values of x in the fit that checks the arguments.
+_PROBE = 10_000
+
+
+@arguments.checks_keywords
+def fit_many(
+    x: Any,
+    y: Any,
+    *,
+    data: Any = None,
+    by: Any = None,
+    dim: str | None = None,
+    weights: Any = None,
+    basis: Basis | None = None,
+    penalty: int | Difference | None = None,
+    lam: Any = None,
+    df: Any = None,
+    sigma: float | InverseGammaVariance | None = None,
+    workers: int = 1,
+) -> Posteriors:
+    """Fit many curves, each as `fit` would, with its own lam and sigma.
+
+    Missing values may differ by curve. A curve that cannot be fitted gives NaN, and its reason is
+    in the summary.
+
+    Parameters
+    ----------
+    x
+        One value per point, or an array like y if each curve has its own. It may also name a
+        column of `data` or a coordinate of y.
+    y
+        An array of shape (curves, points), which may have more leading axes; a DataArray; or a
+        column of a long table. A Dask-backed array stays lazy, and is fitted chunk by chunk.
+    data
+        A data frame, a dict or a Dataset in which to look up names.
+    by
+        For a long table, the column that labels each row's curve, or a list of such columns' names.
+    dim
+        For a DataArray, the dimension along which each curve runs. The default is that of x.
+    weights
+        Relative precisions, in any form that x can take.
+    basis, penalty, lam, df, sigma
+        As for `fit`.
+    workers
+        The number of threads, or -1 for one per core. Results do not depend on it.
+
+    Returns
+    -------
+    Posteriors
+
+    Examples
+    --------
+    >>> y = [[1.1, 3.9, 9.2, 15.8, 25.1, 36.0], [2.0, 4.1, None, 7.9, 10.0, 12.1]]
+    >>> fit_many([1, 2, 3, 4, 5, 6], y).mean([3, 4]).round()
+    array([[ 9., 16.],
+           [ 6.,  8.]])
+    """
+    workers = (os.cpu_count() or 1) if workers == -1 else arguments.whole("workers", workers, 1)
+    settings = basis, penalty, lam, df, sigma
+    if is_partitioned(data):
+        raise TypeError(
+            "fit_many takes Dask arrays, but not Dask data frames. Call it on each partition: "
+            "data.shuffle(by).map_partitions(...)."
+        )
+    if by is None:
+        return _fit_grid(x, y, weights, data, dim, settings, workers)
+    if dim is not None:
+        raise ValueError("by is for a long table and dim is for a DataArray. Give only one.")
+    rows = Rows.read(x, y, weights, data)
+    codes, labels = _read_curves(by, data, select(data, y, "y")[0], len(rows.x))
+    plan = Plan(rows.axis, (rows.x_label, rows.y_label), *settings)
+    probe = _probe(plan, rows.x[codes >= 0])
+    return Posteriors(Table(plan, rows, codes, labels, workers), probe)
+
+
+def _probe(plan: Plan, x: Floats) -> Posterior:
+    """Fit a constant at the curves' x. What fails here is the arguments' fault, not a curve's."""
+    known = x[~np.isnan(x)]
+    distinct = np.unique(known[: 10 * _PROBE])
+    if len(distinct) < _PROBE < len(known) // 10:
+        distinct = np.unique(known)
+    if len(distinct) > _PROBE:
+        distinct = np.union1d(distinct[:: len(distinct) // _PROBE], [known.min(), known.max()])
+    return plan.fit(plan.observe(distinct, np.zeros(len(distinct)), None))
+
+
+def _read_curves(by: Any, data: Any, y: Any, rows: int) -> tuple[Ints, "pd.Index"]:
+    """Each row's place among the sorted labels, or -1 if it has none, and those labels."""
+    import pandas as pd
+
+    several = data is not None and isinstance(by, list | tuple) and 0 < len(by) != rows
+    columns = []
+    for values, name in (select(data, one, "by") for one in (by if several else [by])):
+        check_aligned({"y": y, "by": values})
+        columns.append(read_labels(values, "by").rename(name))
+        if len(columns[-1]) != rows:
+            raise ValueError(
+                f"by has length {len(columns[-1])}, but there are {rows} rows. Give one label per "
+                "row."
+            )
+    codes, labels = pd.factorize(columns[0], sort=True)
+    labels = labels.rename(columns[0].name)
+    if len(columns) > 1:
+        groups = pd.Series(codes).groupby(columns, observed=True)
+        codes, labels = groups.ngroup().fillna(-1).to_numpy(np.intp), groups.size().index
+    if not len(labels):
+        raise ValueError("There are no curves to fit: no row has a label in by.")
+    return codes, labels
+
+
+def _fit_grid(
+    x: Any, y: Any, weights: Any, data: Any, dim: Any, settings: tuple[Any, ...], workers: int
+) -> Posteriors:
+    """`fit_many` for curves along an axis of an array."""
+    y, y_label = select(data, y, "y")
+    xarray, pandas = sys.modules.get("xarray"), sys.modules.get("pandas")
+    dressed = y if xarray and isinstance(y, xarray.DataArray) else None
+    names = dressed.coords if dressed is not None and data is None else data
+    (x, x_label), (weights, _) = select(names, x, "x"), select(names, weights, "weights")
+    if np.ndim(y[:1] if isinstance(y, list | tuple) else y) < 2:
+        raise ValueError(
+            "y must have a row for each curve and a column for each point. For a long table, name "
+            "the column of labels with by=. For one curve, use fit."
+        )
+    if dressed is not None:
+        from bayesspline.many import labelled
+
+        dressed = labelled.curves_last(x, dressed, dim)
+        x, y = labelled.unlabelled(x, "x", dressed), dressed.data
+        weights = labelled.unlabelled(weights, "weights", dressed)
+    elif dim is not None:
+        raise ValueError(
+            f"dim={dim!r} is for a DataArray. An array's curves run along its last axis."
+        )
+    labels = y.index if pandas and isinstance(y, pandas.DataFrame) else None
+    column, lazy = read_column(x, "x", grid=True), is_lazy(y)
+    y = y if lazy else read_numbers(y, "y", grid=True)
+    if weights is not None and not (lazy and is_lazy(weights)):
+        weights = read_weights(weights, grid=True)
+    _check_shapes(y.shape, x=column.values, weights=weights)
+    plan = Plan(Axis.of(column), (x_label, y_label), *settings)
+    probe = _probe(plan, plan.axis.numbers(column))
+    if lazy:
+        from bayesspline.many.lazy import Lazy
+
+        source: Source = Lazy(plan, column, y, weights, workers)
+    else:
+        source = Array(plan, column, y, weights, labels, workers)
+    return Posteriors(source if dressed is None else labelled.Labelled(source, dressed), probe)
+
+
+def _check_shapes(shape: tuple[int, ...], **others: Any) -> None:
+    if np.isnan(shape).any():
+        raise ValueError("y has chunks of unknown size. Call y.compute_chunk_sizes() first.")
+    if 0 in shape:
+        raise ValueError(f"There is nothing to fit: y has the shape {shape}.")
+    for name, values in others.items():
+        if values is None or values.shape == shape[-1:]:
+            continue
+        fits = values.ndim == len(shape) and values.shape[-1] == shape[-1]
+        if not (
+            fits and all(own in (1, size) for own, size in zip(values.shape, shape, strict=True))
+        ):
+            turned = " If y's columns are the curves, pass y.T." * (values.shape == shape[:1])
+            raise ValueError(
+                f"{name} has the shape {values.shape}, but y has {shape}, with the curves leading. "
+                f"Give {name} {shape[-1]:,} values, or y's shape.{turned}"
+            )

@@ -1,0 +1,80 @@
+"""Curves in a Dask array, each chunk fitted by the task that needs an answer from it."""
+
+import math
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.inputs.columns import Column, read_numbers
+from bayesspline.inputs.observations import common_weight, read_weights
+from bayesspline.many.batch import Batch
+from bayesspline.many.panels import Panel, Plan
+from bayesspline.many.questions import Question
+from bayesspline.many.sources import Grid, answer_grid
+
+# Values in a chunk of y or of an answer: 128 MB.
+_CHUNK = 2**24
+
+
+def _answer_chunk(
+    plan: Plan, question: Question, workers: int, numbers: Ints, x: Floats, y: Any, weights: Any
+) -> np.ndarray:
+    y = read_numbers(y, "A chunk of y", grid=True)
+    panel = Panel.of(x, y, read_weights(weights, grid=True), numbers)
+    return answer_grid(Batch([panel], plan, workers, once=True), question, y.shape)
+
+
+class Lazy(Grid):
+    """A `Grid` whose y is a Dask array. Its answers are Dask arrays too."""
+
+    def __init__(self, plan: Plan, column: Column, y: da.Array, weights: Any, workers: int) -> None:
+        super().__init__(plan, column, y, weights, None)
+        self._workers = workers
+        self.common_weight = None if isinstance(weights, da.Array) else common_weight(weights)
+
+    def _chunks(self, each: int) -> tuple[Any, ...]:
+        """y's chunks, with whole curves, and split where `each` values a curve are too many."""
+        sizes = [max(chunks) for chunks in self._y.chunks[:-1]]
+        while math.prod(sizes) * each > _CHUNK and max(sizes) > 1:
+            sizes[int(np.argmax(sizes))] = -(-max(sizes) // 2)
+        return (
+            *(
+                tuple(min(size, chunk - at) for chunk in chunks for at in range(0, chunk, size))
+                for size, chunks in zip(sizes, self._y.chunks, strict=False)
+            ),
+            -1,
+        )
+
+    def answer(self, question: Question) -> da.Array:
+        shape, rows = question.shape(self._y.shape[-1]), self._y.shape[-1]
+        chunks = self._chunks(max(math.prod(shape), rows))
+        numbers: Any = 0
+        for size, own in zip(self.shape, chunks, strict=False):
+            numbers = da.asarray(numbers)[..., None] * size + da.arange(size, chunks=(own,))
+
+        def aligned(values: Any) -> da.Array:
+            if values.ndim == 1:
+                return da.asarray(values).rechunk(-1)
+            return da.broadcast_to(da.asarray(values), self._y.shape).rechunk(chunks)
+
+        weights = np.ones(rows) if self._weights is None else self._weights
+        sizes = {f"axis{k}": size for k, size in enumerate(shape)}
+        answers: da.Array = da.apply_gufunc(
+            partial(_answer_chunk, self.plan, question, self._workers),
+            f"(),(n),(n),(n)->({','.join(sizes)})",
+            numbers,
+            *map(aligned, (self._x, self._y, weights)),
+            output_sizes=sizes,
+            meta=np.empty((0,) * (len(self.shape) + len(shape)), question.dtype),
+        )
+        return answers
+
+    def _rows(self, place: tuple[int, ...]) -> tuple[Floats, Floats | None]:
+        y, weights = da.compute(*super()._rows(place))
+        return read_numbers(y, "y"), None if weights is None else read_weights(weights)
+
+    def computed(self, *answers: Any) -> tuple[np.ndarray, ...]:
+        return super().computed(*da.compute(*answers))
