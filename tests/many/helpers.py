@@ -31,7 +31,12 @@ def assert_each_is_fit(x, y, weights=None, grid=GRID, every=5, tolerance=1e-6, *
             own = [None if v is None else np.broadcast_to(v, y.shape)[i] for v in (x, weights)]
             post = bsp.fit(own[0], y[i], weights=own[1], **options)
             single = post.band(points, prob=0.9)
-            unit = np.nan_to_num(post.sd(points), posinf=0) + single.upper - single.lower + 1e-7 * np.nanmax(np.abs(y[i]))
+            unit = (
+                np.nan_to_num(post.sd(points), posinf=0)
+                + single.upper
+                - single.lower
+                + 1e-7 * np.nanmax(np.abs(y[i]))
+            )
             ours = [mean[i], band.mean[i], band.lower[i], band.upper[i]]
             theirs = [single.mean, single.mean, single.lower, single.upper]
             assert_allclose(
