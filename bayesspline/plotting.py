@@ -67,7 +67,8 @@ def legend(ax: Axes) -> None:
 def scatter(ax: Axes, axis: Axis, x: Floats, y: Floats) -> None:
     """Draw points, or their density where they are too many to tell apart."""
     if len(x) <= _MOST_MARKERS:
-        size, alpha = np.clip(40 / len(x) ** 0.45, 1.5, 4.5), np.clip(8 / len(x) ** 0.45, 0.25, 0.7)
+        size = np.clip(40 / len(x) ** 0.45, 1.5, 4.5)
+        alpha = np.clip(8 / len(x) ** 0.45, 0.25, 0.7)
         ax.plot(
             places(axis, x),
             y,

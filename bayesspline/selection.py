@@ -30,7 +30,8 @@ _TIE = 1e-11
 
 def gcv(model: Model, rho: Floats) -> Floats:
     """n RSS / (n - df)^2, for standardised y."""
-    data, (_, spare, rss) = model.observations, model.solver.degrees(rho)
+    data = model.observations
+    _, spare, rss = model.solver.degrees(rho)
     return data.count * (rss + data.scatter) / (data.count - model.solver.max_df + spare) ** 2
 
 
@@ -59,7 +60,9 @@ def _suspects(scan: Floats, scores: Floats) -> tuple[Floats, Floats]:
     figures are rows of the smoothest best place, the least score, and the last two scores.
     """
     size, curves = scan.shape
-    cells, figures, most = np.full((3, size, curves), np.nan), np.empty((4, curves)), 0
+    cells = np.full((3, size, curves), np.nan)
+    figures = np.empty((4, curves))
+    most = 0
     for c in range(curves):
         s = scores[: np.searchsorted(scan[:, c], np.inf), c]
         least, best, used, before = s.min(), len(s) - 1, 0, 0.0

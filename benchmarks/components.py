@@ -68,15 +68,11 @@ def large(n=100_000):
         MarginalSpline(
             "y", x, amplitude=pm.HalfNormal("amplitude"), sigma=pm.HalfNormal("sigma"), observed=y
         )
-        value, both, point = (
-            model.compile_logp(),
-            model.compile_fn([model.logp(), model.dlogp()]),
-            model.initial_point(),
-        )
-        costs, start = (
-            [1e3 * seconds(lambda f=f: f(point)) for f in (value, both)],
-            time.perf_counter(),
-        )
+        value = model.compile_logp()
+        both = model.compile_fn([model.logp(), model.dlogp()])
+        point = model.initial_point()
+        costs = [1e3 * seconds(lambda f=f: f(point)) for f in (value, both)]
+        start = time.perf_counter()
         trace = pm.sample(500, chains=2, random_seed=0, progressbar=False)
     return (
         *costs,

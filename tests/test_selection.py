@@ -30,10 +30,8 @@ def problems():
 @pytest.mark.parametrize("problem", list(problems()))
 def test_the_optimum_is_global(criterion, problem):
     x, y, weights = problem
-    gp, lam = (
-        twins.DenseGP(x, y, weights=weights),
-        bsp.fit(x, y, weights=weights, lam=criterion).lam.mean(),
-    )
+    gp = twins.DenseGP(x, y, weights=weights)
+    lam = bsp.fit(x, y, weights=weights, lam=criterion).lam.mean()
     others = [*np.exp(np.arange(-11, 10, 0.2)), lam * 0.995, lam * 1.005]
     assert dense_score(criterion, gp, lam) < min(
         dense_score(criterion, gp, other) for other in others

@@ -41,10 +41,8 @@ def precise(x, y, lam, penalty=2, weights=None, at=()):
             steps.append((i, move, mean, cov, inverse, error))
             if i < n:
                 log_density -= (gmpy2.log(2 * gmpy2.const_pi() / inverse) + error**2 * inverse) / 2
-                mean, cov = (
-                    mean + cov[0] * (error * inverse),
-                    cov - np.outer(cov[0], cov[0] * inverse),
-                )
+                mean = mean + cov[0] * (error * inverse)
+                cov = cov - np.outer(cov[0], cov[0] * inverse)
         score, information = to_mpfr(np.zeros(m)), to_mpfr(np.zeros((m, m)))
         means, variances = np.empty((2, len(places), m))
         for i, move, mean, cov, inverse, error in reversed(steps):
@@ -113,10 +111,8 @@ class DenseGP:
     def __init__(self, x, y, penalty=2, weights=None, origin=0.0):
         self.x, self.y, self.m, self.origin = np.asarray(x) - origin, np.asarray(y), penalty, origin
         self.weights = np.ones(len(x)) if weights is None else weights
-        self.kernel, self.design = (
-            wiener_kernel(self.x, self.x, penalty),
-            self.polynomials(self.x, 0),
-        )
+        self.kernel = wiener_kernel(self.x, self.x, penalty)
+        self.design = self.polynomials(self.x, 0)
         root = np.sqrt(self.weights)
         contrasts = (
             np.linalg.qr(root[:, None] * self.design, mode="complete")[0][:, penalty:]

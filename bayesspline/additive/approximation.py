@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesspline.additive.families import Gaussian
-from bayesspline.additive.model import Model
+from bayesspline.additive.model import Specification
 from bayesspline.arrays import Floats
 from bayesspline.posterior.priors import log_amplitude_prior
 from bayesspline.progress import slices
@@ -31,15 +31,14 @@ class Sites(NamedTuple):
 class Approximation:
     """The quadratic likelihoods of a model's predictors, in standardised units."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Specification) -> None:
         self.model, self.mean, response = model, model.predictors[0], model.response
-        self.gaussian, self.varying = isinstance(model.family, Gaussian), len(model.predictors) > 1
+        self.gaussian = isinstance(model.family, Gaussian)
+        self.varying = len(model.predictors) > 1
         self._base = (model.centre + self.mean.rows.offset)[:, None]
-        self._y, self._size, self._power = (
-            response.y[:, None],
-            response.size[:, None],
-            response.power[:, None],
-        )
+        self._y = response.y[:, None]
+        self._size = response.size[:, None]
+        self._power = response.power[:, None]
         self._eta = (model.family.start(self._y, self._size) - self._base) / model.unit
         if self.gaussian:
             self.sites = [self._sites(0, response.size / model.weight_unit, self._eta[:, 0])]
@@ -75,11 +74,9 @@ class Approximation:
             first, second = self.model.family.slopes(
                 self._y[rows], self._size[rows], eta + self._base[rows], shape
             )
-            slope[rows], curvature[rows], centre[rows] = (
-                first @ shares,
-                np.maximum(second @ shares, 1e-8),
-                eta @ shares,
-            )
+            slope[rows] = first @ shares
+            curvature[rows] = np.maximum(second @ shares, 1e-8)
+            centre[rows] = eta @ shares
         self._eta = centre[:, None]
         return self._sites(0, curvature * self._power[:, 0], centre + slope / curvature)
 
@@ -138,11 +135,9 @@ class Approximation:
         """Coefficients for each column, and the log of the posterior over their proposal."""
         last = len(self.sites) - 1
         log_det, squares, parts = self._solve(last, log_scales, rng)
-        total, coef, sites = (
-            self.log_prior(log_scales) - (log_det + squares) / 2,
-            parts.sum(axis=0),
-            self.sites[last],
-        )
+        total = self.log_prior(log_scales) - (log_det + squares) / 2
+        coef = parts.sum(axis=0)
+        sites = self.sites[last]
         if self.varying:
             eta = self.model.predictors[1].at_rows(coef)
             log_sd = eta + self.model.predictors[1].rows.offset[:, None]
@@ -178,10 +173,8 @@ class Approximation:
         weights = self._relative * np.exp(-2 * (eta + noise.rows.offset[:, None]))
         slope = (weights * (target[:, None] - fitted) ** 2) @ shares - 1
         leverage = (weights * (fitted - fitted @ shares[:, None]) ** 2) @ shares
-        information, self._eta = (
-            _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1),
-            eta @ shares[:, None],
-        )
+        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1)
+        self._eta = eta @ shares[:, None]
         self.sites = [
             self._sites(0, 1 / ((1 / weights) @ shares), target),
             self._sites(1, information, self._eta[:, 0] + slope / information),
@@ -220,5 +213,6 @@ class Approximation:
         log_det = self.sites[number].arrow.solve(
             np.hstack([prior * np.exp(step * mask)[:, None] for mask in masks])
         )[0]
-        log_det, flat = log_det.reshape(len(masks), -1), masks[1:] @ (prior == 0)
+        log_det = log_det.reshape(len(masks), -1)
+        flat = masks[1:] @ (prior == 0)
         return flat - (log_det[1:] - log_det[0]) / step

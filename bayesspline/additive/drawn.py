@@ -10,7 +10,7 @@ import numpy as np
 from bayesspline.additive.approximation import Approximation
 from bayesspline.additive.formula import needed_columns
 from bayesspline.additive.model import Draws, complete_rows, read_frame
-from bayesspline.additive.predictor import Table
+from bayesspline.additive.predictor import Covariates
 from bayesspline.additive.terms import Smooth
 from bayesspline.arrays import Floats, Ints
 from bayesspline.inputs import arguments
@@ -28,12 +28,10 @@ class Drawn:
     def __init__(
         self, approximation: Approximation, draws: Draws, data: Any, notes: list[str]
     ) -> None:
-        self._approximation, self._model, self._draws, self._notes = (
-            approximation,
-            approximation.model,
-            draws,
-            notes,
-        )
+        self._approximation = approximation
+        self._model = approximation.model
+        self._draws = draws
+        self._notes = notes
         self._data, self._size = data, len(draws.noise)
 
     def _unit(self, number: int) -> float:
@@ -59,7 +57,7 @@ class Drawn:
             out[k] = rng.standard_normal(precision.shape) * self._draws.noise / np.sqrt(precision)
         return out
 
-    def _eta(self, number: int, table: Table, rows: slice) -> Floats:
+    def _eta(self, number: int, table: Covariates, rows: slice) -> Floats:
         """Draws of a predictor at some rows, in the user's units."""
         predictor, coef = self._model.predictors[number], self._draws.coefs[number]
         eta = table.ordinary[rows] @ coef[: table.ordinary.shape[1]]
@@ -77,7 +75,7 @@ class Drawn:
                 eta[index == k] += columns[index == k] @ own
         return self._origin(number) + self._unit(number) * eta + table.offset[rows, None]
 
-    def _extra(self, tables: list[Table], rows: slice) -> Any:
+    def _extra(self, tables: list[Covariates], rows: slice) -> Any:
         """Draws of sigma, or of the negative binomial's shape."""
         if len(tables) > 1:
             return np.exp(self._eta(1, tables[1], rows))
@@ -87,7 +85,8 @@ class Drawn:
         self, frame: Any, scale: str, groups: bool
     ) -> tuple[int, Iterator[tuple[Ints, Floats]]]:
         """The number of rows, and blocks of positions with their draws."""
-        model, frame = self._model, self._data if frame is None else read_frame(frame)
+        model = self._model
+        frame = self._data if frame is None else read_frame(frame)
         scale = arguments.one_of(
             "scale",
             scale,

@@ -9,7 +9,7 @@ from formulaic.utils.context import capture_context
 from bayesspline.additive import importance
 from bayesspline.additive.approximation import Approximation
 from bayesspline.additive.families import FAMILIES
-from bayesspline.additive.model import Draws, Model, read_frame
+from bayesspline.additive.model import Draws, Specification, read_frame
 from bayesspline.additive.result import AdditiveModel
 from bayesspline.arrays import Floats
 from bayesspline.inputs import arguments
@@ -68,14 +68,10 @@ def gam(
     -------
     AdditiveModel
     """
-    chosen, ess = (
-        FAMILIES[arguments.one_of("family", family, FAMILIES)],
-        arguments.whole("ess", ess, 100, 100_000),
-    )
-    fast, rng = (
-        arguments.one_of("route", route, ["auto", "nuts"]) == "auto",
-        np.random.default_rng(rng),
-    )
+    chosen = FAMILIES[arguments.one_of("family", family, FAMILIES)]
+    ess = arguments.whole("ess", ess, 100, 100_000)
+    fast = arguments.one_of("route", route, ["auto", "nuts"]) == "auto"
+    rng = np.random.default_rng(rng)
     if not isinstance(priors, Mapping | None):
         raise TypeError('priors must map terms to scales, such as {"s(x)": 1.0}.')
     scales = {
@@ -83,7 +79,9 @@ def gam(
         for name, scale in (priors or {}).items()
     }
     frame = read_frame(data)
-    model = Model(formula, frame, chosen, sigma, weights, trials, scales, capture_context(2) or {})
+    model = Specification(
+        formula, frame, chosen, sigma, weights, trials, scales, capture_context(2) or {}
+    )
     growth: dict[str, int] = {}
     with np.errstate(all="ignore"):
         while True:

@@ -155,7 +155,8 @@ class Parsed:
         except (FormulaicError, SyntaxError) as error:
             reason = "`.` is not supported." if "`.`" in str(error) else str(error).splitlines()[0]
             raise ValueError(f"{name} cannot be read: {reason} Write it like {example}.") from None
-        left, right = getattr(formula, "lhs", []), getattr(formula, "rhs", formula)
+        left = getattr(formula, "lhs", [])
+        right = getattr(formula, "rhs", formula)
         if not isinstance(right, SimpleFormula) or [len(term.factors) for term in left] != [1] * (
             name == "formula"
         ):

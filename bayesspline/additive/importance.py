@@ -29,7 +29,8 @@ class Margin:
             grid = centre + reach * _GRID
             heights = np.maximum(density(grid), -1e300)
             live = np.flatnonzero(heights >= heights.max() - 9)
-            low, high = grid[max(live[0] - 1, 0)], grid[min(live[-1] + 1, len(grid) - 1)]
+            low = grid[max(live[0] - 1, 0)]
+            high = grid[min(live[-1] + 1, len(grid) - 1)]
             cut = live[0] == 0, live[-1] == len(grid) - 1
             if len(live) >= 10 and (not any(cut) or reach > 15):
                 break
@@ -102,7 +103,8 @@ def pareto_smooth(log_weights: Floats) -> tuple[Floats, float]:
     log_weights, order = log_weights - log_weights.max(), np.argsort(log_weights)[-count - 1 :]
     top = np.exp(log_weights[order])
     excess = top[1:] - top[0]
-    quartile, size = excess[int(count / 4 + 0.5) - 1], 30 + int(math.sqrt(count))
+    quartile = excess[int(count / 4 + 0.5) - 1]
+    size = 30 + int(math.sqrt(count))
     if not quartile > 1e-9:
         return log_weights, -math.inf if top[0] > 0.5 else math.inf
     rates = 1 / excess[-1] + (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile)
@@ -126,19 +128,20 @@ class _Sampler:
         self, approximation: Approximation, margins: list[Margin], rng: np.random.Generator
     ) -> None:
         self.approximation, self.margins, self.rng = approximation, margins, rng
-        self.mean, self.root = np.zeros((len(margins), 1)), 1.05 * np.eye(len(margins))
+        self.mean = np.zeros((len(margins), 1))
+        self.root = 1.05 * np.eye(len(margins))
         self._sobol = qmc.Sobol(len(margins) + 1, rng=rng)
 
     def draw(self, size: int) -> tuple[Floats, Floats, Floats, list[Floats]]:
         """The log weights, scores, hyperparameters and coefficients of some proposals."""
-        uniforms, count = self._sobol.random(size).T.clip(1e-12, 1 - 1e-12), len(self.margins)
+        uniforms = self._sobol.random(size).T.clip(1e-12, 1 - 1e-12)
+        count = len(self.margins)
         normals = ndtri(uniforms[1:]) * np.where(uniforms[0] < _WIDE_SHARE, _WIDE, 1.0)
-        squares, scores = np.sum(normals**2, axis=0), self.mean + self.root @ normals
+        squares = np.sum(normals**2, axis=0)
+        scores = self.mean + self.root @ normals
         wide = math.log(_WIDE_SHARE / _WIDE**count) - squares / (2 * _WIDE**2)
-        log_proposal, log_scales = (
-            np.logaddexp(math.log1p(-_WIDE_SHARE) - squares / 2, wide),
-            np.empty_like(scores),
-        )
+        log_proposal = np.logaddexp(math.log1p(-_WIDE_SHARE) - squares / 2, wide)
+        log_scales = np.empty_like(scores)
         for k, margin in enumerate(self.margins):
             log_scales[k], log_slope = margin(scores[k])
             log_proposal -= log_slope
@@ -176,10 +179,12 @@ def sample(
     approximation: Approximation, margins: list[Margin], ess: int, rng: np.random.Generator
 ) -> Draws | str:
     """2 * `ess` equally weighted draws or, if the check fails, the reason."""
-    sampler, conjugate = _Sampler(approximation, margins, rng), approximation.model.conjugate
+    sampler = _Sampler(approximation, margins, rng)
+    conjugate = approximation.model.conjugate
     batches, efficiency = [sampler.draw(_PILOT)], 0.0
     for _ in range(_ROUNDS):
-        before, efficiency = efficiency, _effective(batches[0][0]) / _PILOT
+        before = efficiency
+        efficiency = _effective(batches[0][0]) / _PILOT
         if not efficiency > 0:
             return "its weights overflow"
         if efficiency > 0.6 or 0.15 < efficiency < 1.1 * before:

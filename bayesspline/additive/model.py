@@ -64,7 +64,7 @@ class Response:
     missing: int
 
 
-class Model:
+class Specification:
     """What `gam` was asked to fit.
 
     The mean's predictor is `centre` + `unit` * (columns @ coefficients) + offset. With one
@@ -91,10 +91,8 @@ class Model:
             Parsed.of(formula, "formula"),
             *([] if sigma is None else [Parsed.of(sigma, "sigma")]),
         ]
-        frame, names = (
-            read_frame(data),
-            list(dict.fromkeys(name for parsed in self._parsed for name in parsed.names)),
-        )
+        frame = read_frame(data)
+        names = list(dict.fromkeys(name for parsed in self._parsed for name in parsed.names))
         # A variable of the caller's that happens to share a missing column's name is no substitute.
         self.context = {
             name: context[name]
@@ -146,11 +144,9 @@ class Model:
                     f"{expression.text} has {len(levels)} levels, and a binary response needs two."
                 )
             y = levels.codes(labels)
-        y, weights, trials = (
-            read_numbers(y, expression.text),
-            extras["weights"][used],
-            extras["trials"][used],
-        )
+        y = read_numbers(y, expression.text)
+        weights = extras["weights"][used]
+        trials = extras["trials"][used]
         if np.isnan(y).any():
             raise ValueError(f"{expression.text} is undefined in some rows.")
         size, power = (weights, trials) if isinstance(self.family, Gaussian) else (trials, weights)
@@ -160,7 +156,8 @@ class Model:
 
     def build(self, growth: Mapping[str, int]) -> None:
         """Make the predictors, with the named terms' default bases so many times larger."""
-        response, gaussian = self.response, isinstance(self.family, Gaussian)
+        response = self.response
+        gaussian = isinstance(self.family, Gaussian)
         weights = response.size if gaussian else response.power
         self.weight_unit = float(weights.mean()) if gaussian else 1.0
         shared = self.frame, self.context, weights, self._priors

@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesspline.additive.families import Gaussian
-from bayesspline.additive.model import Draws, Model
+from bayesspline.additive.model import Draws, Specification
 from bayesspline.additive.predictor import Predictor
 from bayesspline.pymc.blocks import Block, registry
 from bayesspline.pymc.preconditioning import precondition
@@ -24,7 +24,7 @@ def _slug(label: str, number: int) -> str:
     return re.sub(r"\W+", "_", f"{label} {number}")
 
 
-def _scale_names(model: Model) -> list[str]:
+def _scale_names(model: Specification) -> list[str]:
     return [_slug(f"{scale.name} relative", k) for k, scale in enumerate(model.scales)]
 
 
@@ -51,7 +51,9 @@ def _predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -
     eta: Any = 0.0
     free = np.flatnonzero(predictor.unpenalised)
     for term, values in predictor.rows.values.items():
-        width, columns, blocks = term.widths[0], term.columns(values, slice(None)), []
+        width = term.widths[0]
+        columns = term.columns(values, slice(None))
+        blocks = []
         for label, part in (
             (term.label, slice(width, None)),
             (f"{term.label} polynomial", slice(width if term.levels else 0)),
@@ -79,7 +81,7 @@ def _predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -
     return eta
 
 
-def build(model: Model) -> pm.Model:
+def build(model: Specification) -> pm.Model:
     """The model, preconditioned."""
     response, family = model.response, model.family
     with pm.Model() as result:
@@ -114,7 +116,7 @@ def build(model: Model) -> pm.Model:
     return result
 
 
-def sample(model: Model, ess: int, rng: np.random.Generator, why: str) -> Draws:
+def sample(model: Specification, ess: int, rng: np.random.Generator, why: str) -> Draws:
     """Sample with NUTS, more carefully each time, until the diagnostics pass."""
     import arviz as az
 

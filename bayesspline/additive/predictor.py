@@ -32,7 +32,7 @@ class Scale(NamedTuple):
 
 
 @dataclass
-class Table:
+class Covariates:
     """Rows, as a predictor reads them. A term that is left out has no values."""
 
     ordinary: Floats
@@ -98,7 +98,7 @@ class Predictor:
         self._set_priors(priors, default, flat, lam_unit)
         self._kept: list[tuple[slice, Floats, Floats]] = []
 
-    def _table(self, ordinary: Floats, given: Mapping[str, Any], terms: list[Smooth]) -> Table:
+    def _table(self, ordinary: Floats, given: Mapping[str, Any], terms: list[Smooth]) -> Covariates:
         offsets = [
             read_numbers(given[call.text]["x"], call.label)
             for call in self.parsed.calls
@@ -107,9 +107,11 @@ class Predictor:
         offset = sum(offsets, np.zeros(len(ordinary)))
         if np.isnan(offset).any():
             raise ValueError("The offset is undefined in some rows.")
-        return Table(ordinary, {term: term.read(given[term.call.text]) for term in terms}, offset)
+        return Covariates(
+            ordinary, {term: term.read(given[term.call.text]) for term in terms}, offset
+        )
 
-    def read(self, frame: pd.DataFrame, groups: bool) -> Table:
+    def read(self, frame: pd.DataFrame, groups: bool) -> Covariates:
         """Read new rows, with or without the terms that have groups."""
         given = {call.text: call.evaluate(frame, self.context) for call in self.calls(groups)}
         terms = [term for term in self.terms if term.call.text in given]
@@ -137,11 +139,9 @@ class Predictor:
             if largest and np.array_equal(codes, grouped[largest])
         ]
         self.places: dict[Smooth, Ints] = {}
-        self.size, self.own, self.count = (
-            len(self.ordinary.names),
-            0,
-            len(largest.levels or ()) if largest else 0,
-        )
+        self.size = len(self.ordinary.names)
+        self.own = 0
+        self.count = len(largest.levels or ()) if largest else 0
         for term in self.terms:
             if term not in self.blocked:
                 shape = (len(term.levels), sum(term.widths)) if term.levels else (sum(term.widths),)
@@ -169,10 +169,8 @@ class Predictor:
         self, priors: Mapping[str, float], default: float, flat: bool, lam_unit: float
     ) -> None:
         self.scales: list[Scale] = []
-        self.fixed, self.governor = (
-            np.zeros(self.size + self.own),
-            np.full(self.size + self.own, -1),
-        )
+        self.fixed = np.zeros(self.size + self.own)
+        self.governor = np.full(self.size + self.own, -1)
         self.owners = np.array(
             [*self.ordinary.owners, *[""] * (len(self.fixed) - len(self.ordinary.names))],
             dtype=object,
@@ -186,16 +184,14 @@ class Predictor:
             elif not flat:
                 self.fixed[k] = (_WEAK_INTERCEPT if owner == "1" else _WEAK) ** -2
         for term in self.terms:
-            slots, (free, bent), name = self.slots(term), term.widths, self.prefix + term.label
-            self.owners[slots], prior = (
-                term.label,
-                priors.get(name, priors.get(self.prefix + term.call.label, default)),
-            )
+            slots = self.slots(term)
+            free, bent = term.widths
+            name = self.prefix + term.label
+            self.owners[slots] = term.label
+            prior = priors.get(name, priors.get(self.prefix + term.call.label, default))
             if term.levels is None:
-                self.fixed[slots[:free]], self.unpenalised[slots[:free]] = (
-                    0.0 if flat else _WEAK_TREND**-2,
-                    True,
-                )
+                self.fixed[slots[:free]] = 0.0 if flat else _WEAK_TREND**-2
+                self.unpenalised[slots[:free]] = True
             for k in range(free if term.levels else 0):
                 self.governor[slots[:, k]] = len(self.scales)
                 self.scales.append(
@@ -231,7 +227,8 @@ class Predictor:
             slices(len(self.rows), max(_CHUNK // (self.size + 1), 256)), "Reading rows"
         ):
             ordinary = self.rows.ordinary[rows]
-            shared, own = np.zeros((len(ordinary), self.size + 1)), [np.empty((len(ordinary), 0))]
+            shared = np.zeros((len(ordinary), self.size + 1))
+            own = [np.empty((len(ordinary), 0))]
             shared[:, : ordinary.shape[1]] = ordinary
             for term, values in self.rows.values.items():
                 columns, places = term.columns(values, rows), self.places[term]
@@ -253,10 +250,8 @@ class Predictor:
 
     def arrow(self, weights: Floats, target: Floats) -> Arrow:
         """The products of the columns and `target`. Weights may have a column per prior."""
-        shared, groups = (
-            np.zeros((self.size + 1, self.size + 1, *weights.shape[1:])),
-            np.zeros((self.count, self.own + self.size + 1, self.own)),
-        )
+        shared = np.zeros((self.size + 1, self.size + 1, *weights.shape[1:]))
+        groups = np.zeros((self.count, self.own + self.size + 1, self.own))
         for rows, columns, own in self._chunks():
             columns[:, -1] = target[rows]
             if weights.ndim == 2:

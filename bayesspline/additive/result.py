@@ -87,10 +87,8 @@ class AdditiveModel(Drawn):
         kind
             "credible", or "predictive" for a new observation of the mean weight.
         """
-        tail, kind = (
-            (1 - arguments.probability(prob)) / 2,
-            arguments.one_of("kind", kind, ["credible", "predictive"]),
-        )
+        tail = (1 - arguments.probability(prob)) / 2
+        kind = arguments.one_of("kind", kind, ["credible", "predictive"])
         if kind == "predictive" and scale != "response":
             raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
         if kind == "predictive" and self._model.family.extra == "sigma":
@@ -98,10 +96,10 @@ class AdditiveModel(Drawn):
                 self._stream(frame, name, groups) for name in ("link", "sigma")
             )
         else:
-            (count, blocks), noises = (
-                self._stream(frame, "observation" if kind == "predictive" else scale, groups),
-                None,
+            count, blocks = self._stream(
+                frame, "observation" if kind == "predictive" else scale, groups
             )
+            noises = None
         mean, lower, upper = out = np.full((3, count), np.nan)
         for places, values in blocks:
             if noises is None:
@@ -135,12 +133,11 @@ class AdditiveModel(Drawn):
         rng
             A seed or a generator, to pick among those.
         """
-        size, (count, blocks) = arguments.whole("size", size, 1), self._stream(frame, scale, groups)
+        size = arguments.whole("size", size, 1)
+        count, blocks = self._stream(frame, scale, groups)
         arguments.refuse_too_many(size, count, f"{count:,} rows")
-        out, chosen = (
-            np.full((size, count), np.nan),
-            np.resize(np.random.default_rng(rng).permutation(self._size), size),
-        )
+        out = np.full((size, count), np.nan)
+        chosen = np.resize(np.random.default_rng(rng).permutation(self._size), size)
         for places, values in blocks:
             out[:, places] = values[:, chosen].T
         return out
@@ -196,7 +193,8 @@ class AdditiveModel(Drawn):
             The level of a factor `by`, or the group.
         """
         number, term = self._find(name, level)
-        predictor, coef = self._model.predictors[number], self._coef(number, term, level)
+        predictor = self._model.predictors[number]
+        coef = self._coef(number, term, level)
         name, values, points = predictor.prefix + term.label, predictor.rows.values[term], None
         scalars = ({} if term.levels else {"df": self._degrees[name]}) | {
             key: self._scalars[f"{name} {key}"]
@@ -239,10 +237,8 @@ class AdditiveModel(Drawn):
             for t in p.terms
             if t.basis is None
         }
-        (number, term), tail = (
-            terms[arguments.one_of("The term", name, terms)],
-            (1 - arguments.probability(prob)) / 2,
-        )
+        number, term = terms[arguments.one_of("The term", name, terms)]
+        tail = (1 - arguments.probability(prob)) / 2
         draws = (
             self._unit(number)
             * self._draws.coefs[number][self._model.predictors[number].places[term][:, 0]]
@@ -267,12 +263,11 @@ class AdditiveModel(Drawn):
         a, b
             Two levels.
         """
-        (number, first), (_, second) = self._find(name, a), self._find(name, b)
+        number, first = self._find(name, a)
+        _, second = self._find(name, b)
         predictor, draws = self._model.predictors[number], self._draws.coefs[number]
-        coef, ordinary = (
-            self._coef(number, second, b) - self._coef(number, first, a),
-            predictor.ordinary,
-        )
+        coef = self._coef(number, second, b) - self._coef(number, first, a)
+        ordinary = predictor.ordinary
         rows = [self._row_of(number, term, level) for term, level in ((first, a), (second, b))]
         shift = np.zeros(self._size)
         if effects := predictor.parsed.main_effects(first.call):
@@ -376,19 +371,16 @@ class AdditiveModel(Drawn):
         rng
             The seed of the replicates.
         """
-        model, response, size = (
-            self._model,
-            self._model.response,
-            self._size // export.CHAINS * export.CHAINS,
-        )
+        model = self._model
+        response = self._model.response
+        size = self._size // export.CHAINS * export.CHAINS
         arguments.refuse_large_matrix(3 * size, len(response.y), "The draws at every row")
-        tables, every = [predictor.rows for predictor in model.predictors], slice(None)
-        eta, extra, y, trials = (
-            self._eta(0, tables[0], every),
-            self._extra(tables, every),
-            response.y[:, None],
-            response.size[:, None],
-        )
+        tables = [predictor.rows for predictor in model.predictors]
+        every = slice(None)
+        eta = self._eta(0, tables[0], every)
+        extra = self._extra(tables, every)
+        y = response.y[:, None]
+        trials = response.size[:, None]
         density = response.power[:, None] * (
             model.family.kernel(y, trials, eta, extra) + model.family.constant(y, trials)
         )

@@ -44,7 +44,8 @@ class Ordinary:
         self._dtypes = {name: dtype for name, dtype in frame.dtypes.items() if name in read}
         if "Intercept" in read:
             raise ValueError("A covariate cannot be named Intercept. Rename the column.")
-        self.names, columns = list(self._spec.column_names), np.asarray(matrix)
+        self.names = list(self._spec.column_names)
+        columns = np.asarray(matrix)
         if columns.dtype.kind not in "biuf":
             raise TypeError(
                 "An ordinary term holds dates or other objects. Convert it to numbers, or use s()."
@@ -52,7 +53,8 @@ class Ordinary:
         self.owners = [
             str(term) for term, places in self._spec.term_indices.items() for _ in places
         ]
-        self.intercept, columns = "Intercept" in self.names, columns.astype(float)
+        self.intercept = "Intercept" in self.names
+        columns = columns.astype(float)
         for name, column in zip(self.names, columns.T, strict=True):
             if not np.isfinite(column).all():
                 raise ValueError(f"The term {name} is infinite or undefined in some rows.")
@@ -243,15 +245,14 @@ def smooths(
     if levels is not None and (given["by"] is not None or given["lam"] is not None):
         raise ValueError(f"{call.label} cannot have by= or lam= together with groups=.")
     column = read_column(given["x"], call.parts["x"])
-    axis, lam = (
-        Axis.of(column),
-        None if given["lam"] is None else arguments.positive("lam", given["lam"]),
-    )
+    axis = Axis.of(column)
+    lam = None if given["lam"] is None else arguments.positive("lam", given["lam"])
     x = _defined(axis.numbers(column), call.label)
     terms = [(Smooth(call.label, call, axis, levels=levels, lam=lam), weights)]
     if given["by"] is not None and not is_factor(given["by"]):
         squares = weights * read_numbers(given["by"], call.parts["by"]) ** 2
-        terms[0][0].by_scale, center = float(np.sqrt(squares.sum() / weights.sum())), False
+        terms[0][0].by_scale = float(np.sqrt(squares.sum() / weights.sum()))
+        center = False
         terms = [(terms[0][0], squares)]
     elif given["by"] is not None:
         factor = Levels.of(labels := read_labels(given["by"], "by"))

@@ -68,7 +68,8 @@ class Basis(ABC):
         self._penalty: Penalty | None = None
         self._axis = Axis()
         if knots is None:
-            each, extra = self._count(2) - self._count(1), 2 * self._count(1) - self._count(2)
+            each = self._count(2) - self._count(1)
+            extra = 2 * self._count(1) - self._count(2)
             size = (
                 DEFAULT_SIZE
                 if n_basis is None
@@ -95,12 +96,10 @@ class Basis(ABC):
                 "knots must be two or more increasing breakpoints, both ends included and none "
                 "repeated. For a number of functions, use n_basis=."
             )
-        self._knots, self._axis, self._numbers, self._intervals = (
-            column,
-            axis,
-            breaks,
-            len(breaks) - 1,
-        )
+        self._knots = column
+        self._axis = axis
+        self._numbers = breaks
+        self._intervals = len(breaks) - 1
 
     @abstractmethod
     def _count(self, intervals: int) -> int:
@@ -274,10 +273,8 @@ class Basis(ABC):
         """
         from scipy.sparse import csr_array
 
-        penalty, space = (
-            self._check_penalty(self._penalty if penalty is None else penalty),
-            self._functions,
-        )
+        penalty = self._check_penalty(self._penalty if penalty is None else penalty)
+        space = self._functions
         if isinstance(penalty, Difference):
             root = csr_array(space.root(penalty))
         else:
@@ -317,10 +314,8 @@ class Basis(ABC):
         x = np.unique(
             np.linspace(breaks[:-1], np.nextafter(breaks[1:], -np.inf), 4 + 400 // len(breaks))
         )
-        ax, values = (
-            plotting.new_axes(ax),
-            self._functions.design(x, arguments.whole("deriv", deriv, 0)),
-        )
+        ax = plotting.new_axes(ax)
+        values = self._functions.design(x, arguments.whole("deriv", deriv, 0))
         ax.plot(plotting.places(self._axis, x), values, lw=1.4)
         ax.plot(
             plotting.places(self._axis, breaks),

@@ -37,11 +37,9 @@ def wiener_covariance(s: Any, t: Any, penalty: int, xp: Any = np) -> Any:
 
     `s` and `t` broadcast. `xp` is NumPy, or `pytensor.tensor`.
     """
-    m, near, apart = (
-        penalty,
-        xp.maximum(xp.minimum(s, t), 0) - xp.minimum(xp.maximum(s, t), 0),
-        abs(s - t),
-    )
+    m = penalty
+    near = xp.maximum(xp.minimum(s, t), 0) - xp.minimum(xp.maximum(s, t), 0)
+    apart = abs(s - t)
     terms = (
         math.comb(m - 1, k) / (2 * m - 1 - k) * near ** (2 * m - 1 - k) * (apart**k if k else 1)
         for k in range(m)

@@ -117,7 +117,8 @@ class SplineSpace(Space):
             )
         at_ends /= np.abs(at_ends).max(axis=1, keepdims=True)
         outer = -np.linalg.solve(at_ends[:, fixed], at_ends[:, ~fixed])
-        (i, j), inner = np.nonzero(outer), np.arange(size - 2 * lost)
+        i, j = np.nonzero(outer)
+        inner = np.arange(size - 2 * lost)
         entries = np.append(outer[i, j], np.ones(len(inner)))
         places = np.append(near[fixed][i], inner + lost), np.append(near[~fixed][j] - lost, inner)
         combination = _matrix(entries, places, (size, len(inner)))
@@ -164,7 +165,8 @@ class SplineSpace(Space):
         if isinstance(penalty, Difference):
             count = 1 if self.table.period else min(penalty.order, self.size)
             return np.vander(np.linspace(-1, 1, self.size), count, increasing=True)
-        breaks, powers = self.table.breaks, np.arange(min(penalty, self.polynomials))
+        breaks = self.table.breaks
+        powers = np.arange(min(penalty, self.polynomials))
         taylor = (
             np.eye(self.table.degree + 1)[powers, None]
             / (breaks[-1] - breaks[0]) ** powers[:, None, None]

@@ -57,7 +57,8 @@ def _combine(
         piece, span = 0, len(edges) + 1
         while span > 1:  # A binary search with no branch to mispredict.
             half = span // 2
-            piece, span = piece + half * (edges[np.uintp(piece + half - 1)] <= x[i]), span - half
+            piece = piece + half * (edges[np.uintp(piece + half - 1)] <= x[i])
+            span = span - half
         at = np.uintp(piece)
         u = (x[i] - origins[at]) / widths[at]
         for j in range(columns.shape[1]):
@@ -106,7 +107,9 @@ class Table:
             for k in range(degree + 1)
         ]
         pieces = np.arange(-1, len(breaks)).clip(0, len(breaks) - 2)
-        coefs, origins, widths = np.stack(terms, axis=-1)[pieces], origins[pieces], widths[pieces]
+        coefs = np.stack(terms, axis=-1)[pieces]
+        origins = origins[pieces]
+        widths = widths[pieces]
         if tail is not None and tail < degree:
             ends = [0, -1]
             coefs[ends] = shifted(
@@ -148,7 +151,8 @@ class Table:
         """The columns and values of the functions that can be non-zero at each x."""
         x = self.wrap(x)
         piece = np.searchsorted(self.edges, x, side="right")
-        u, coefs = ((x - self.origins[piece]) / self.widths[piece])[:, None], self.derivative(deriv)
+        u = ((x - self.origins[piece]) / self.widths[piece])[:, None]
+        coefs = self.derivative(deriv)
         values = coefs[piece, :, -1] + 0 * u
         for k in range(coefs.shape[-1] - 2, -1, -1):
             values *= u
@@ -175,7 +179,8 @@ class Table:
 
     def roughness(self, order: int) -> tuple[Ints, Floats]:
         """Rows E, in the form of `local`, with E'E the exact integral of f^(order) squared."""
-        coefs, count = self.derivative(order)[1:-1], max(self.degree - order + 1, 1)
+        coefs = self.derivative(order)[1:-1]
+        count = max(self.degree - order + 1, 1)
         nodes, shares = _gauss(count)
         u = ((self.breaks[:-1] - self.origins[1:-1]) / self.widths[1:-1] + 1)[:, None] + nodes
         values = (

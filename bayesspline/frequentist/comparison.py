@@ -53,7 +53,8 @@ class Comparison:
         if post._smoothing.determines_sigma:
             x = data.rows.x[data.used][:: -(-data.n_rows // _WIDTH_POINTS)]
             band = post.band(post._axis.restore(x), prob=self._prob)
-            sigma, width = post.sigma.median(), np.mean(band.upper - band.lower)
+            sigma = post.sigma.median()
+            width = np.mean(band.upper - band.lower)
         return (
             post.lam.median(),
             post.df.median(),
@@ -91,7 +92,8 @@ class Comparison:
         first.plot(axes[0], prob=self._prob, color="C0", label=name)
         first.plot_lam(axes[1])
         grid = first._grid(*first._range(None, None))
-        x, places = first._axis.restore(grid), plotting.places(first._axis, grid)
+        x = first._axis.restore(grid)
+        places = plotting.places(first._axis, grid)
         for number, (name, post) in enumerate(others, 1):
             style = {"color": f"C{number}", "lw": 1.2}
             axes[0].plot(places, post.mean(x), label=name, **style)
@@ -153,7 +155,8 @@ def compare(
     -------
     Comparison
     """
-    observations, prob = Observations(Rows.read(x, y, weights, data)), arguments.probability(prob)
+    observations = Observations(Rows.read(x, y, weights, data))
+    prob = arguments.probability(prob)
     if fits is not None and not (
         isinstance(fits, Mapping) and all(isinstance(post, Posterior) for post in fits.values())
     ):

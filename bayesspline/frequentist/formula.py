@@ -82,7 +82,9 @@ class Solution:
     """
 
     def __init__(self, design: Any, penalty: Any, y: Floats, sigma: float | None) -> None:
-        self._gram, self._rows, self._known = design.T @ design, len(y), sigma
+        self._gram = design.T @ design
+        self._rows = len(y)
+        self._known = sigma
         self._factor = _Cholesky(self._gram + penalty)
         coef = np.zeros(design.shape[1])
         # Solving again for the residual wins back the digits that forming N'N loses.
@@ -90,7 +92,8 @@ class Solution:
             coef += self._factor.solve((design.T @ (y - design @ coef) - penalty @ coef)[:, None])[
                 :, 0
             ]
-        self.coef, self._rss = coef, float(np.sum((y - design @ coef) ** 2))
+        self.coef = coef
+        self._rss = float(np.sum((y - design @ coef) ** 2))
 
     @cached_property
     def _diagonals(self) -> tuple[Floats, float]:
@@ -99,10 +102,8 @@ class Solution:
         diagonal = np.empty(size)
         for part in track(slices(size, 2**22 // size), "Inverting"):
             columns = self._factor.solve(np.eye(size, part.stop - part.start, -part.start))
-            diagonal[part], df = (
-                np.diagonal(columns[part]),
-                df + (self._gram[part] * columns.T).sum(),
-            )
+            diagonal[part] = np.diagonal(columns[part])
+            df = df + (self._gram[part] * columns.T).sum()
         return diagonal, float(df)
 
     @property
@@ -170,11 +171,9 @@ class Solution:
         rng
             A seed or a generator.
         """
-        size, rng, (variance, dof) = (
-            arguments.whole("size", size, 1),
-            np.random.default_rng(rng),
-            self._spread,
-        )
+        size = arguments.whole("size", size, 1)
+        rng = np.random.default_rng(rng)
+        variance, dof = self._spread
         arguments.refuse_large_matrix(size, len(self.coef), "The draws")
         shocks = self._factor.colour(rng.standard_normal((len(self.coef), size)))
         return self.coef + (shocks * math.sqrt(variance) * student.draw_scales(dof, size, rng)).T
@@ -238,11 +237,9 @@ def solve(
     from scipy import sparse
 
     check_aligned({"N": N, "y": y, "weights": weights})
-    N, omega, y = (
-        _read_matrix(N, "N"),
-        sparse.csr_array(_read_matrix(omega, "omega")),
-        read_numbers(y, "y"),
-    )
+    N = _read_matrix(N, "N")
+    omega = sparse.csr_array(_read_matrix(omega, "omega"))
+    y = read_numbers(y, "y")
     weights = np.ones(len(y)) if weights is None else read_weights(weights)
     if not N.shape[0] == len(y) == len(weights):
         raise ValueError(

@@ -84,10 +84,8 @@ def sampling_error(
     credible, confidence = (
         post.band(at, prob=prob, kind=kind) for kind in ("credible", "confidence")
     )
-    bias, sd = (
-        credible.mean - _evaluate(truth, credible.x),
-        (confidence.upper - confidence.mean) / ndtri((1 + prob) / 2),
-    )
+    bias = credible.mean - _evaluate(truth, credible.x)
+    sd = (confidence.upper - confidence.mean) / ndtri((1 + prob) / 2)
     table = pd.DataFrame({"x": credible.x, "bias": bias, "variance": sd**2, "mse": bias**2 + sd**2})
     for band in credible, confidence:
         half = band.upper - band.mean
@@ -130,7 +128,8 @@ def _minimax(design: Any, values: Floats) -> tuple[Floats, float]:
     # The solver's tolerances are absolute, so it gets the least-squares residual, scaled to 1.
     start = np.atleast_1d(spsolve(sparse.csc_array(design.T @ design), design.T @ values))
     residual = values - design @ start
-    scale, ones = np.abs(residual).max() or 1.0, np.ones((len(values), 1))
+    scale = np.abs(residual).max() or 1.0
+    ones = np.ones((len(values), 1))
     bounds = sparse.block_array([[design, -ones], [-design, -ones]])
     cost = np.append(np.zeros(len(start)), 1.0)
     best = optimize.linprog(

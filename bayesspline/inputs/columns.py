@@ -94,7 +94,8 @@ class Axis:
             return column.values
         # Whole days and the rest apart: a difference in nanoseconds overflows after 292 years.
         whole = f"{column.values.dtype.kind}8[D]"
-        days, first = column.values.astype(whole), self.origin.astype(whole)
+        days = column.values.astype(whole)
+        first = self.origin.astype(whole)
         return (days - first) / _DAY + ((column.values - days) - (self.origin - first)) / _DAY
 
     def span(self, days: Any) -> Any:

@@ -35,7 +35,8 @@ class Rows:
     @classmethod
     def read(cls, x: Any, y: Any, weights: Any = None, data: Any = None) -> "Rows":
         """Read and check the arguments of `fit`."""
-        (x, x_label), (y, y_label) = select(data, x, "x"), select(data, y, "y")
+        x, x_label = select(data, x, "x")
+        y, y_label = select(data, y, "y")
         weights, _ = select(data, weights, "weights")
         check_aligned({"x": x, "y": y, "weights": weights})
         column = read_column(x, "x")
@@ -104,7 +105,8 @@ class Observations(Totals):
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.axis, self.labels = rows, rows.axis, (rows.x_label, rows.y_label)
-        self.n_given, self.weighted = len(rows.x), rows.weights is not None
+        self.n_given = len(rows.x)
+        self.weighted = rows.weights is not None
         self.used: Ints | slice = slice(None)
         x, y, weights = self._usable()
         knot = np.empty(len(x), dtype=np.intp)
@@ -127,7 +129,8 @@ class Observations(Totals):
             x = x[self.used]
         if (x[1:] < x[:-1]).any():
             order = np.argsort(x)
-            x, self.used = x[order], order if isinstance(self.used, slice) else self.used[order]
+            x = x[order]
+            self.used = order if isinstance(self.used, slice) else self.used[order]
         weights = np.ones(len(x)) if weights is None else weights[self.used]
         if isinstance(self.used, slice):
             return x.copy(), y.copy(), weights if weights.base is None else weights.copy()

@@ -171,7 +171,8 @@ class Partitions(Totals):
         )
         if (ties["high"] - ties["low"]).max().compute() > same_y:
             return None
-        self._frame, self._names = ties.reset_index(), ("x", "low", "weight")
+        self._frame = ties.reset_index()
+        self._names = ("x", "low", "weight")
         return self._survey()[0]
 
     def gather[T](

@@ -96,7 +96,9 @@ def _join_copies(x: Floats, y: Floats, same_y: float) -> bool:
     if len(x) < 3 or abs(y[closest + 1] - y[closest]) > same_y:
         return False
     # The row before each gap that is not zero.
-    before, gaps, size = np.empty(len(x), np.intp), np.empty(len(x)), 0
+    before = np.empty(len(x), np.intp)
+    gaps = np.empty(len(x))
+    size = 0
     for i in range(len(x) - 1):
         if x[i + 1] > x[i]:
             before[size], gaps[size] = i, x[i + 1] - x[i]
@@ -110,10 +112,8 @@ def _join_copies(x: Floats, y: Floats, same_y: float) -> bool:
             return False
     for k in range(size):
         if near[k]:
-            first, last = (
-                before[k - 1] + 1 if k else 0,
-                before[k + 1] + 1 if k + 1 < size else len(x),
-            )
+            first = before[k - 1] + 1 if k else 0
+            last = before[k + 1] + 1 if k + 1 < size else len(x)
             x[first:last] = x[before[k]] + gaps[k] / 2
             moved = True
     return moved
@@ -143,7 +143,9 @@ def reduce(
             step = w[last] / (total + w[last])
             scatter += total * step * (deviation - shift) ** 2
             shift += step * (deviation - shift)
-            knot[last], total, widest = distinct, total + w[last], max(widest, abs(deviation))
+            knot[last] = distinct
+            total = total + w[last]
+            widest = max(widest, abs(deviation))
             last += 1
         x[distinct], y[distinct], w[distinct] = x[first], y[first] + shift, total
         first, distinct, weight = last, distinct + 1, weight + total
@@ -163,8 +165,10 @@ def reduce_each(x: Floats, y: Floats, w: Floats) -> tuple[Floats, Ints, Floats, 
     with a column per curve.
     """
     curves, width = y.shape
-    data, knot = np.empty((3, curves, width)), np.empty(width, np.intp)
-    counts, sizes = np.zeros((3, curves), np.intp), np.ones((5, curves))
+    data = np.empty((3, curves, width))
+    knot = np.empty(width, np.intp)
+    counts = np.zeros((3, curves), np.intp)
+    sizes = np.ones((5, curves))
     moved = np.zeros(curves, np.bool_)
     for c in range(curves):
         own_x, own_w, n = x[c % len(x)], w[c % len(w)], 0

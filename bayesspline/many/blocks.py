@@ -1,187 +1,58 @@
-"""Fitting a block of curves: together where one solver serves them, and else one by one."""
+"""Curves in memory, cut into blocks that threads fit and question."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from bayesspline.arrays import Floats, Ints
-from bayesspline.fitting import make_solver, smooth, state_order
-from bayesspline.inputs.arguments import is_number
-from bayesspline.inputs.observations import Observations
-from bayesspline.inputs.reduction import Totals
+from bayesspline.many.fitted import Fitted, Pattern
 from bayesspline.many.panels import Panel, Plan
-from bayesspline.posterior.distributions import is_distribution
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.law import Mixture, Nodes
-from bayesspline.posterior.smoothing import FEW, FixedSmoothing, Model, Smoothing
-from bayesspline.progress import slices
-from bayesspline.solvers.base import BLOCK, Stack
-from bayesspline.solvers.shared import Design, SharedStack
-from bayesspline.solvers.spectral import Spectral
-from bayesspline.solvers.stacks import LONGEST, StateSpaceStack
+from bayesspline.many.questions import Question
+from bayesspline.progress import run, slices
 
-# Up to this many distinct x, a decomposition makes each curve faster than the filter does.
-_DENSE = 1500
-# Fewer curves than this are fitted as quickly one by one.
-_LEAST_TOGETHER = 4
-# Short fits one by one are mostly Python, and threads that fight for the GIL are slower than one.
-_ONE_THREAD = threading.Lock()
+# Values of y in a block.
+_VALUES = 200_000
+# Curves in a block, with a shared design and without: some milliseconds of compiled work.
+_SHARED, _OWN = 1000, 250
+# Fitted blocks are kept up to about this size. The rest are fitted again for each question.
+_KEPT_BYTES = 2**28
 
 
-def stackable(plan: Plan) -> bool:
-    """Whether a `Stack` can fit curves with these arguments."""
-    if is_distribution(plan.lam) or is_distribution(plan.df):
-        return False
-    if is_number(plan.lam):
-        return bool(plan.lam > 0) or plan.basis is not None
-    return plan.lam is None or plan.lam.lower() != "loocv"
+class Blocks:
+    """The blocks of some panels. How they are cut does not depend on `workers`.
 
-
-@dataclass(frozen=True, eq=False)
-class Pattern:
-    """The columns of y that most curves of a panel have, and the design that they then share."""
-
-    missing: np.ndarray
-    observations: Observations
-    design: Design
-
-    @classmethod
-    def of(cls, panel: Panel, plan: Plan) -> "Pattern | None":
-        """Find the pattern, if enough curves have it to repay a decomposition."""
-        if len(panel.x) > 1 or len(panel.weights) > 1 or not stackable(plan):
-            return None
-        sample = np.isnan(panel.y[:: -(-len(panel) // 499)])
-        missing = sample.mean(axis=0) > 0.5
-        curves, rows = len(panel) * (sample == missing).all(axis=1).mean(), np.sum(~missing)
-        if curves < (_LEAST_TOGETHER if plan.basis is not None else rows):
-            return None
-        rough = np.where(missing, np.nan, np.cos(np.arange(len(missing)) ** 2.0))
-        try:
-            observations = plan.observe(panel.x[0], rough, panel.weights[0])
-            solver, _ = make_solver(observations, plan.basis, plan.penalty, plan.lam)
-        except ValueError:
-            return None  # Each curve then gives its own reason.
-        if isinstance(solver, Spectral):
-            return cls(missing, observations, Design.in_basis(solver))
-        design = Design.at_knots(solver) if solver.null_size < solver.max_df <= _DENSE else None
-        return None if design is None else cls(missing, observations, design)
-
-
-@dataclass(frozen=True, eq=False)
-class Together:
-    """Curves of a block that were fitted by one `Stack`."""
-
-    curves: Ints
-    smoothing: Smoothing
-
-    def law(self, curves: slice | None = None) -> Mixture:
-        """The posterior of some of these curves, or of all."""
-        smoothing, model = self.smoothing, self.smoothing.model
-        if curves is None:
-            return Mixture(
-                model.solver, smoothing, model.observations.offset, model.observations.scale
-            )
-        (variances, dof), data = smoothing.spread, model.observations
-        own = slice(np.count_nonzero(smoothing.weights[:, curves].any(axis=1))), curves
-        spread = variances[own], dof[curves] if np.ndim(dof) else dof
-        nodes = Nodes(smoothing.rho[own], smoothing.weights[own], spread)
-        return Mixture(model.solver.take(curves), nodes, data.offset[curves], data.scale[curves])
-
-    def parts(self, points: int) -> list[slice]:
-        """Runs of curves whose moments at so many points stay in cache."""
-        return slices(len(self.curves), 4 * BLOCK // (points * len(self.smoothing.rho)))
-
-
-class Block:
-    """The fits of a panel's curves.
-
-    Attributes
+    Parameters
     ----------
-    together
-        The groups that were fitted at once.
-    alone
-        The posterior of each other curve that has one, by its place in the panel.
-    reasons
-        For each curve, None or what is wrong with it.
+    panels, plan
+        The curves, and how to fit them.
+    workers
+        The number of threads.
+    once
+        Whether only one question will be asked, silently, so that no fit need be kept.
     """
 
-    def __init__(self, panel: Panel, plan: Plan, pattern: Pattern | None) -> None:
-        self.panel, self._plan = panel, plan
-        self.together: list[Together] = []
-        self.alone: dict[int, Posterior] = {}
-        self.reasons = np.full(len(panel), None, dtype=object)
-        totals, data, moved = panel.reduce()
-        self.n_rows = totals.n_rows
-        left = totals.distinct > 1
-        for distinct in 0, 1:
-            # An image can have a million empty pixels, all with one reason.
-            if len(same := np.flatnonzero(totals.distinct == distinct)):
-                self._fit_alone(same[0])
-                self.reasons[same] = self.reasons[same[0]]
-        for members, design in self._groups(totals, moved, pattern):
-            self._fit_together(np.flatnonzero(members), totals, data, design)
-        for group in self.together:
-            left[group.curves] = False
-        if left.any():
-            with _ONE_THREAD if panel.y.shape[1] <= LONGEST else nullcontext():
-                for curve in np.flatnonzero(left).tolist():
-                    self._fit_alone(curve)
+    def __init__(self, panels: list[Panel], plan: Plan, workers: int, once: bool = False) -> None:
+        self._workers, self._once = workers, once
+        self._parts: list[slice] = []
+        self._fits: list[Callable[[], Fitted]] = []
+        sizes = []
+        functions = 0 if plan.basis is None else plan.basis.n_basis
+        for panel in panels:
+            pattern, rows = Pattern.of(panel, plan), panel.y.shape[1]
+            for part in slices(len(panel), min(_SHARED if pattern else _OWN, _VALUES // rows)):
+                self._parts.append(part)
+                self._fits.append(partial(Fitted, panel.take(part), plan, pattern))
+                each = 4000 + 48 * rows + (0 if pattern else 32 * functions**2)
+                sizes.append((part.stop - part.start) * each)
+        kept = 0 if once else np.searchsorted(np.cumsum(sizes), _KEPT_BYTES)
+        self._kept = run(self._fits[:kept], workers, "Fitting")
 
-    def _groups(
-        self, totals: Totals, moved: np.ndarray, pattern: Pattern | None
-    ) -> Iterator[tuple[np.ndarray, Design | None]]:
-        """Masks of curves that can be fitted together, each with their design if they share one."""
-        free = totals.in_range & stackable(self._plan)
-        if pattern is not None:
-            shared = free & ~moved & (totals.count == pattern.observations.count)
-            shared &= (np.isnan(self.panel.y) == pattern.missing).all(axis=1)
-            yield shared, pattern.design
-            free &= ~shared
-        if self._plan.basis is None:
-            room = totals.distinct - state_order(self._plan.penalty)
-            free &= (room > 0) & (totals.distinct <= LONGEST)
-            yield free & (room > FEW), None
-            yield free & (room <= FEW), None
+    def ask(self, question: Question, store: Callable[[Panel, slice, np.ndarray], None]) -> None:
+        """Hand `store` each block's curves, their place in their panel, and their answers."""
 
-    def _fit_together(
-        self, curves: Ints, totals: Totals, data: Floats, design: Design | None
-    ) -> None:
-        """Fit curves at once. If one spoils that, halve them until it is left over."""
-        if len(curves) < _LEAST_TOGETHER:
-            return
-        plan, own = self._plan, totals.take(curves)
-        rows = data if len(curves) == len(self.panel) else data.take(curves, axis=1)
-        stack: Stack = (
-            StateSpaceStack(rows, own.distinct, state_order(plan.penalty))
-            if design is None
-            else SharedStack(design, rows)
-        )
-        try:
-            smoothing = smooth(Model(own, stack, plan.sigma), plan.lam, plan.df)
-            sound = smoothing.determines_sigma and not (
-                isinstance(smoothing, FixedSmoothing) and smoothing.unbounded
-            )
-        except ValueError:
-            sound = False
-        if sound:
-            self.together.append(Together(curves, smoothing))
-            return
-        for half in np.array_split(curves[np.argsort(own.distinct, kind="stable")], 2):
-            self._fit_together(np.sort(half), totals, data, design)
+        def answer(number: int) -> None:
+            block = self._kept[number] if number < len(self._kept) else self._fits[number]()
+            store(block.panel, self._parts[number], question.answer(block))
 
-    def _fit_alone(self, curve: int) -> None:
-        try:
-            self.alone[curve] = post = self.posterior(curve)
-            post.sigma  # noqa: B018 (a curve can have a mean, and a reason for having no band)
-        except ValueError as error:
-            self.reasons[curve] = str(error)
-
-    def posterior(self, curve: int) -> Posterior:
-        """One curve's posterior, as `fit` gives it."""
-        if curve in self.alone:
-            return self.alone[curve]
-        one = self.panel.take(slice(curve, curve + 1))
-        return self._plan.fit(self._plan.observe(one.x[0], one.y[0], one.weights[0]))
+        jobs = [partial(answer, number) for number in range(len(self._fits))]
+        run(jobs, self._workers, None if self._once else "Curves")

@@ -23,7 +23,7 @@ from bayesspline.inputs.groups import read_labels
 from bayesspline.inputs.observations import Rows, read_weights
 from bayesspline.many.panels import Plan
 from bayesspline.many.result import Posteriors
-from bayesspline.many.sources import Array, Source, Table
+from bayesspline.many.sources import Array, LongTable, Source
 from bayesspline.posterior.exact import Posterior
 from bayesspline.posterior.noise import InverseGammaVariance
 
@@ -102,7 +102,7 @@ def fit_many(
     codes, labels = _read_curves(by, data, select(data, y, "y")[0], len(rows.x))
     plan = Plan(rows.axis, (rows.x_label, rows.y_label), *settings)
     probe = _probe(plan, rows.x[codes >= 0])
-    return Posteriors(Table(plan, rows, codes, labels, workers), probe)
+    return Posteriors(LongTable(plan, rows, codes, labels, workers), probe)
 
 
 def _probe(plan: Plan, x: Floats) -> Posterior:
@@ -134,7 +134,8 @@ def _read_curves(by: Any, data: Any, y: Any, rows: int) -> tuple[Ints, "pd.Index
     labels = labels.rename(columns[0].name)
     if len(columns) > 1:
         groups = pd.Series(codes).groupby(columns, observed=True)
-        codes, labels = groups.ngroup().fillna(-1).to_numpy(np.intp), groups.size().index
+        codes = groups.ngroup().fillna(-1).to_numpy(np.intp)
+        labels = groups.size().index
     if not len(labels):
         raise ValueError("There are no curves to fit: no row has a label in by.")
     return codes, labels
@@ -145,10 +146,12 @@ def _fit_grid(
 ) -> Posteriors:
     """`fit_many` for curves along an axis of an array."""
     y, y_label = select(data, y, "y")
-    xarray, pandas = sys.modules.get("xarray"), sys.modules.get("pandas")
+    xarray = sys.modules.get("xarray")
+    pandas = sys.modules.get("pandas")
     dressed = y if xarray and isinstance(y, xarray.DataArray) else None
     names = dressed.coords if dressed is not None and data is None else data
-    (x, x_label), (weights, _) = select(names, x, "x"), select(names, weights, "weights")
+    x, x_label = select(names, x, "x")
+    weights, _ = select(names, weights, "weights")
     if np.ndim(y[:1] if isinstance(y, list | tuple) else y) < 2:
         raise ValueError(
             "y must have a row for each curve and a column for each point. For a long table, name "

@@ -10,7 +10,7 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.inputs.columns import Column, read_numbers
 from bayesspline.inputs.observations import common_weight, read_weights
-from bayesspline.many.batch import Batch
+from bayesspline.many.blocks import Blocks
 from bayesspline.many.panels import Panel, Plan
 from bayesspline.many.questions import Question
 from bayesspline.many.sources import Grid, answer_grid
@@ -24,7 +24,7 @@ def _answer_chunk(
 ) -> np.ndarray:
     y = read_numbers(y, "A chunk of y", grid=True)
     panel = Panel.of(x, y, read_weights(weights, grid=True), numbers)
-    return answer_grid(Batch([panel], plan, workers, once=True), question, y.shape)
+    return answer_grid(Blocks([panel], plan, workers, once=True), question, y.shape)
 
 
 class Lazy(Grid):

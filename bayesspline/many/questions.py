@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.inputs.query import Query
-from bayesspline.many.blocks import Block, Together
+from bayesspline.many.fitted import Fitted, Together
 from bayesspline.many.panels import Panel, sorted_places
 from bayesspline.posterior.exact import Posterior
 from bayesspline.posterior.law import NewRows
@@ -31,7 +31,7 @@ class Question(ABC):
         """The shape of the answer for a curve with so many rows."""
 
     @abstractmethod
-    def answer(self, block: Block) -> np.ndarray:
+    def answer(self, block: Fitted) -> np.ndarray:
         """The answers, with the curves leading and NaN for those that have none."""
 
 
@@ -49,7 +49,7 @@ class AtPoints(Question):
     def shape(self, rows: int) -> tuple[int, ...]:
         return (rows if self.query is None else len(self.query),)
 
-    def answer(self, block: Block) -> Floats:
+    def answer(self, block: Fitted) -> Floats:
         out = np.full((len(block.panel), *self.shape(block.panel.y.shape[1])), np.nan)
         if not out.size:
             return out
@@ -122,7 +122,7 @@ class Mean(AtPoints):
 
 
 @dataclass(frozen=True, eq=False)
-class Pointwise(AtPoints):
+class PerPoint(AtPoints):
     """A method of `Law` that gives a number for each point."""
 
     method: str
@@ -187,7 +187,7 @@ class Limits(AtPoints):
 
 
 @dataclass(frozen=True, eq=False)
-class Draws(AtPoints):
+class Sample(AtPoints):
     """`Curve.draws`. Each curve has its own stream, whatever block it is in."""
 
     size: int
@@ -215,7 +215,7 @@ class Parameter(Question):
     def shape(self, rows: int) -> tuple[int, ...]:
         return (len(self.probs) or 2,)
 
-    def answer(self, block: Block) -> Floats:
+    def answer(self, block: Fitted) -> Floats:
         out = np.full((len(block.panel), *self.shape(0)), np.nan)
         for group in block.together:
             out[group.curves] = self._of(group.smoothing).T
@@ -247,8 +247,9 @@ class SummaryRow(Question):
     def shape(self, rows: int) -> tuple[int, ...]:
         return ()
 
-    def answer(self, block: Block) -> np.ndarray:
-        out, tail = np.empty(len(block.panel), self.dtype), (1 - self.prob) / 2
+    def answer(self, block: Fitted) -> np.ndarray:
+        out = np.empty(len(block.panel), self.dtype)
+        tail = (1 - self.prob) / 2
         out["rows"], out["reason"] = block.n_rows, block.reasons
         for name in PARAMETERS:
             quantiles = Parameter(name, (0.5, tail, 1 - tail)).answer(block)

@@ -176,7 +176,7 @@ class Posteriors:
         x, deriv
             As for `mean`.
         """
-        question = questions.Pointwise(self._query(x), self._probe._random_deriv(deriv), "sd")
+        question = questions.PerPoint(self._query(x), self._probe._random_deriv(deriv), "sd")
         return self._ask(question, x, "sd")
 
     def prob_rising(self, x: Any = None) -> Any:
@@ -187,9 +187,7 @@ class Posteriors:
         x
             As for `mean`.
         """
-        question = questions.Pointwise(
-            self._query(x), self._probe._random_deriv(1), "prob_positive"
-        )
+        question = questions.PerPoint(self._query(x), self._probe._random_deriv(1), "prob_positive")
         return self._ask(question, x, "prob_rising")
 
     @arguments.checks_keywords
@@ -258,8 +256,9 @@ class Posteriors:
         rng
             A seed or a generator.
         """
-        size, deriv = arguments.whole("size", size, 1), self._probe._random_deriv(deriv)
-        question = questions.Draws(self._query(x), deriv, size, _seed(rng))
+        size = arguments.whole("size", size, 1)
+        deriv = self._probe._random_deriv(deriv)
+        question = questions.Sample(self._query(x), deriv, size, _seed(rng))
         return self._ask(question, x, self._source.plan.labels[1], draw=None)
 
     @property

@@ -11,7 +11,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.inputs.arguments import MAX_VALUES
 from bayesspline.inputs.columns import Column
 from bayesspline.inputs.observations import Observations, Rows, common_weight
-from bayesspline.many.batch import Batch
+from bayesspline.many.blocks import Blocks
 from bayesspline.many.panels import Panel, Plan
 from bayesspline.many.questions import Question
 
@@ -111,7 +111,9 @@ class Grid(Source):
         self, plan: Plan, column: Column, y: Any, weights: Any, labels: "pd.Index | None"
     ) -> None:
         self.plan, self.column, self.shape, self._labels = plan, column, y.shape[:-1], labels
-        self._x, self._y, self._weights = plan.axis.numbers(column), y, weights
+        self._x = plan.axis.numbers(column)
+        self._y = y
+        self._weights = weights
 
     def _rows(self, place: tuple[int, ...]) -> tuple[Floats, Floats | None]:
         """One curve's y and weights."""
@@ -131,12 +133,12 @@ class Grid(Source):
         return super().locate(key) if self._labels is None else locate_label(self._labels, key)
 
 
-def answer_grid(batch: Batch, question: Question, shape: tuple[int, ...]) -> np.ndarray:
+def answer_grid(blocks: Blocks, question: Question, shape: tuple[int, ...]) -> np.ndarray:
     """The answers for one panel, whose y had the given shape."""
     each = question.shape(shape[-1])
     out = blank((*shape[:-1], *each), question)
     flat = out.reshape(math.prod(shape[:-1]), *each)
-    batch.ask(question, lambda _, curves, values: flat.__setitem__(curves, values))
+    blocks.ask(question, lambda _, curves, values: flat.__setitem__(curves, values))
     return out
 
 
@@ -155,19 +157,21 @@ class Array(Grid):
         super().__init__(plan, column, y, weights, labels)
         self.common_weight = common_weight(weights)
         panel = Panel.of(self._x, y, weights, np.arange(math.prod(self.shape)))
-        self._batch = Batch([panel], plan, workers)
+        self._blocks = Blocks([panel], plan, workers)
 
     def answer(self, question: Question) -> np.ndarray:
-        return answer_grid(self._batch, question, self._y.shape)
+        return answer_grid(self._blocks, question, self._y.shape)
 
 
-class Table(Source):
+class LongTable(Source):
     """A long table, in which `codes` gives each row's place among `labels`, or -1."""
 
     def __init__(
         self, plan: Plan, rows: Rows, codes: Ints, labels: "pd.Index", workers: int
     ) -> None:
-        self.plan, self.column, self.shape = plan, rows.column, (len(labels),)
+        self.plan = plan
+        self.column = rows.column
+        self.shape = (len(labels),)
         self._rows, self._codes, self._labels = rows, codes, labels
         self.common_weight = common_weight(rows.weights)
         self._order = np.argsort(codes, kind="stable")
@@ -175,7 +179,7 @@ class Table(Source):
         # Curves whose lengths are within a factor of two share a rectangle.
         octaves = np.frexp(np.diff(self._starts))[1]
         panels = [self._panel(np.flatnonzero(octaves == octave)) for octave in np.unique(octaves)]
-        self._batch = Batch(panels, plan, workers)
+        self._blocks = Blocks(panels, plan, workers)
 
     def _positions(self, curves: Ints, width: int) -> tuple[Ints, np.ndarray]:
         """The rows of some curves as a rectangle, and where that is not padding."""
@@ -193,7 +197,7 @@ class Table(Source):
     def answer(self, question: Question) -> np.ndarray:
         if not question.at_rows:
             out = blank((*self.shape, *question.shape(0)), question)
-            self._batch.ask(
+            self._blocks.ask(
                 question, lambda panel, _, values: out.__setitem__(panel.numbers, values)
             )
             return out
@@ -204,7 +208,7 @@ class Table(Source):
             positions, real = self._positions(panel.numbers, values.shape[-1])
             out[..., positions[real]] = np.moveaxis(values, 0, -2)[..., real]
 
-        self._batch.ask(question, store)
+        self._blocks.ask(question, store)
         return out
 
     def observe(self, place: tuple[int, ...]) -> Observations:

@@ -28,9 +28,11 @@ def lack_of_fit(table: Table, rank: float, x: Floats, residuals: Floats, weights
 
 def p_value(triangles: Floats, counts: Floats, rank: float) -> float:
     """An F test in which each interval has its own noise, with Satterthwaite's dof."""
-    diagonal, squares = np.abs(np.diagonal(triangles, 0, 1, 2)[:, :-1]), triangles[..., -1] ** 2
+    diagonal = np.abs(np.diagonal(triangles, 0, 1, 2)[:, :-1])
+    squares = triangles[..., -1] ** 2
     seen = diagonal > 1e-9 * diagonal[:, :1]
-    explained, used = (squares[:, :-1] * seen).sum(axis=1), seen.sum(axis=1)
+    explained = (squares[:, :-1] * seen).sum(axis=1)
+    used = seen.sum(axis=1)
     share, tested = 1 - rank / used.sum(), counts > used
     if share <= 0 or not tested.any() or explained.sum() < 1e-24 * counts.sum():
         return 1.0

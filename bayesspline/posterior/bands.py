@@ -85,7 +85,8 @@ def widen(
     """Stretch pointwise `limits` about their middle until they hold whole curves with `prob`."""
     mean, lower, upper = limits
     bounded = np.isfinite(lower) & np.isfinite(upper)
-    lower, upper = np.where(bounded, lower, 0.0), np.where(bounded, upper, 0.0)
+    lower = np.where(bounded, lower, 0.0)
+    upper = np.where(bounded, upper, 0.0)
     middle, half = (lower + upper) / 2, (upper - lower) / 2
     inverse = np.divide(1.0, half, out=np.zeros_like(half), where=half > 0)[:, None]
     if np.count_nonzero(inverse) < 2:

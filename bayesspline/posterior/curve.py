@@ -224,7 +224,8 @@ class Curve(ABC):
 
     def _check_band(self, prob: Any, kind: Any, deriv: Any, weights: Any) -> tuple[float, int]:
         """Check the arguments of `band` that do not depend on x. Returns prob and deriv."""
-        prob, deriv = arguments.probability(prob), self._random_deriv(deriv)
+        prob = arguments.probability(prob)
+        deriv = self._random_deriv(deriv)
         self._law_of(arguments.one_of("kind", kind, ["credible", "predictive", "confidence"]))
         if kind == "predictive" and deriv:
             raise ValueError('A derivative is never observed. Use kind="credible" with deriv.')
@@ -242,7 +243,8 @@ class Curve(ABC):
                 f"weights has length {len(variance)}. Give one weight, or one for each of the "
                 f"{len(query)} points."
             )
-        variance, places = np.broadcast_to(variance, len(query)), query.places
+        variance = np.broadcast_to(variance, len(query))
+        places = query.places
         rows = np.argsort(places, kind="stable")
         rows = rows[(places[rows] >= 0) & ~np.isnan(variance[rows])]
         return rows, NewRows(places[rows], variance[rows])
@@ -261,16 +263,16 @@ class Curve(ABC):
         rng
             A seed or a generator.
         """
-        size, deriv, query = (
-            arguments.whole("size", size, 1),
-            self._random_deriv(deriv),
-            self._query(x),
-        )
+        size = arguments.whole("size", size, 1)
+        deriv = self._random_deriv(deriv)
+        query = self._query(x)
         arguments.refuse_too_many(size, len(query), f"{len(query):,} points")
         if not len(query.points):
             return np.full((size, len(query)), np.nan)
         rng = np.random.default_rng(rng)
-        out, order, done = np.empty((size, len(query))), rng.permutation(size), 0
+        out = np.empty((size, len(query)))
+        order = rng.permutation(size)
+        done = 0
         for curves, _, _ in self._law.sample(query.points, deriv, size, rng):
             out[order[done : done + curves.shape[1]]] = query.spread(curves).T
             done += curves.shape[1]

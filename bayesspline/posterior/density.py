@@ -78,7 +78,8 @@ def _quantiles(index: Floats, height: Floats, probs: Floats) -> Floats:
 def _subdivide(index: Floats, height: Floats, log_extra: Floats, parts: int) -> Floats:
     """The same three arrays, at the midpoints of `parts` equal parts of each cell."""
     size, curves = index.shape
-    out, terms = np.empty((3, (size - 1) * parts, curves)), np.empty((2, _ORDER))
+    out = np.empty((3, (size - 1) * parts, curves))
+    terms = np.empty((2, _ORDER))
     for c in range(curves):
         used = 0
         for cell in range(size - 1):
@@ -125,7 +126,8 @@ class Density:
         parts = parts if self._parts > 1 else 1
         index, height, log_extra = _subdivide(self._index, self._height, self._log_extra, parts)
         u = self._u(index)
-        weights, extra = np.exp(height).reshape(u.shape), np.exp(log_extra).reshape(u.shape)
+        weights = np.exp(height).reshape(u.shape)
+        extra = np.exp(log_extra).reshape(u.shape)
         return Rule(self._quadrature.warp(u)[0], weights / weights.sum(axis=0), extra)
 
     def rule_resolving(self, width: Floats | float) -> Rule:

@@ -103,5 +103,6 @@ class Distribution:
             return 0.0 if reach < 0 else math.inf
         for _ in range(5):
             grid = inside + np.linspace(0, reach, 1001)
-            inside, reach = grid[self.log_density(np.exp(grid)) > -np.inf][-1], reach / 1000
+            inside = grid[self.log_density(np.exp(grid)) > -np.inf][-1]
+            reach = reach / 1000
         return math.exp(inside)

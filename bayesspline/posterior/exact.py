@@ -121,12 +121,10 @@ class Posterior(Curve):
         numpy.ndarray
             Of shape (len(x), rows), with zeros for the rows left out.
         """
-        data, smoothing, query, deriv = (
-            self._data,
-            self._smoothing,
-            self._query(x),
-            self._random_deriv(deriv),
-        )
+        data = self._data
+        smoothing = self._smoothing
+        query = self._query(x)
+        deriv = self._random_deriv(deriv)
         arguments.refuse_large_matrix(len(query), len(data.rows.x), "The matrix of weights")
         kernel = np.zeros((len(query.points), len(data.x)))
         for rho, weight in zip(smoothing.rho, smoothing.weights, strict=True):
@@ -293,7 +291,9 @@ class Posterior(Curve):
         from bayesspline.posterior import plots
 
         rows, used = self._data.rows, self._data.used
-        values, label = self.residuals()[used], f"residual of {rows.y_label}"
+        values = self.residuals()[used]
+        label = f"residual of {rows.y_label}"
         if rows.weights is not None:
-            values, label = values * np.sqrt(rows.weights[used]), f"weighted {label}"
+            values = values * np.sqrt(rows.weights[used])
+            label = f"weighted {label}"
         return plots.residuals(ax, self._axis, rows.x[used], values, (rows.x_label, label))

@@ -74,7 +74,9 @@ def _sample(
         data.offset,
         data.scale,
     )
-    curves, sigma, node = np.empty((size, len(points))), np.empty(size), np.empty(size, dtype=int)
+    curves = np.empty((size, len(points)))
+    sigma = np.empty(size)
+    node = np.empty(size, dtype=int)
     order, done = rng.permutation(size), 0
     for batch in law.sample_nodes(points, 0, counts, rng):
         slots = order[done : done + len(batch.node)]

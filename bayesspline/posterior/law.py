@@ -134,7 +134,8 @@ class Mixture:
         return out
 
     def limits(self, points: Floats, deriv: int, tail: float, new: NewRows | None) -> Floats:
-        weights, (variances, dof) = self.components.weights, self.components.spread
+        weights = self.components.weights
+        variances, dof = self.components.spread
         out = self._room(3, len(points) if new is None else len(new.place))
 
         def fill(where: slice, mean: Floats, variance: Floats) -> None:
@@ -179,7 +180,8 @@ class Mixture:
             yield Batch(self._restore(deviation, deriv), sigma * self.scale, node)
 
     def _marginal(self, moments: tuple[Floats, Floats], shift: float, sign: float) -> Marginal:
-        (mean, variance), (variances, dof) = moments, self.components.spread
+        mean, variance = moments
+        variances, dof = self.components.spread
         variance = variance * variances * self.scale**2 if variances.any() else 0 * mean
         return StudentMixture(
             sign * (mean * self.scale + shift), variance, self.components.weights, dof

@@ -77,12 +77,14 @@ def _least_squares(smoothing: FixedSmoothing) -> Floats:
 
     That RSS and df need S r and the diagonal of S^2. Both are slopes in rho: dS = -S (I - S).
     """
-    model, ((variance,), dof) = smoothing.model, smoothing.spread
+    model = smoothing.model
+    (variance,), dof = smoothing.spread
     out = np.empty(model.observations.count)
     for where, weight, residuals, slacks in cases(
         model, smoothing.rho + np.array([0, -_STEP, _STEP])
     ):
-        residual, slack = residuals[:, :1], np.maximum(slacks[:, :1], 1e-100)
+        residual = residuals[:, :1]
+        slack = np.maximum(slacks[:, :1], 1e-100)
         smoothed, cross = (np.diff(values[:, 1:]) / (2 * _STEP) for values in (residuals, slacks))
         left_out = residual / slack
         rss = variance * dof + weight * left_out * (2 * smoothed - left_out * (slack + cross))
@@ -113,7 +115,8 @@ def log_densities(smoothing: Smoothing) -> Floats:
 
     Over lam, it is the harmonic mean under the full posterior of the densities given lam.
     """
-    model, (variances, dof) = smoothing.model, smoothing.spread
+    model = smoothing.model
+    variances, dof = smoothing.spread
     if dof < 1 + LEAST_DOF or model.noise.contrasts < 1:
         raise ValueError(
             "There are too few rows to leave one out: the rest would not determine the curve and "

@@ -113,12 +113,10 @@ class StudentMixture(Marginal):
     """A linear functional of the curve: a Student-t for each lam."""
 
     def __init__(self, means: Floats, variances: Floats, weights: Floats, dof: float) -> None:
-        self._means, self._variances, self._weights, self._dof = (
-            means[None],
-            variances[None],
-            weights,
-            dof,
-        )
+        self._means = means[None]
+        self._variances = variances[None]
+        self._weights = weights
+        self._dof = dof
 
     def _moments(self) -> tuple[PerCurve, PerCurve]:
         mean, sd = student.moments(self._means, self._variances, self._weights, self._dof)
@@ -152,7 +150,7 @@ def _gamma_quantile(shape: PerCurve, tail: float, side: int) -> PerCurve:
 
 
 # The standardised log of an inverse gamma variable.
-_LOG_VARIANCE = mixtures.Family(_gamma_table, _gamma_quantile)
+_LOG_VARIANCE = mixtures.Standard(_gamma_table, _gamma_quantile)
 
 
 class NoiseMixture(Marginal):

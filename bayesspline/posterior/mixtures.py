@@ -23,7 +23,7 @@ _LOW, _HIGH, _AT, _MASS, _DENSITY, _BENT, _Z, _A, _B, _C, _D, _END = range(0, 12
 type Cubic = tuple[float, float, float, float]
 
 
-class Family(NamedTuple):
+class Standard(NamedTuple):
     """Standard distributions with median 0, each picked by a shape parameter.
 
     `table` gives the left and right `tail_table`. `quantile` takes the shape, a tail's
@@ -65,7 +65,8 @@ def _cell(z: float) -> float:
 @inlined
 def _cdf(cubic: Cubic, z: float) -> tuple[float, float, float]:
     """The distribution function and its first two derivatives, from the cubic of z's cell."""
-    (a, b, c, d), (rest, place) = cubic, _place(z)
+    a, b, c, d = cubic
+    rest, place = _place(z)
     t, pace = place - np.floor(place), rest * rest * (_CELLS / _BEND)
     tail, density = a + t * (b + t * (c + t * d)), -(b + t * (2 * c + 3 * t * d)) * pace
     bend = (2 * c + 6 * t * d) * pace * pace + density * rest * (2 / _BEND)
@@ -166,12 +167,16 @@ def _solve(
     """A quantile for each row and curve. An upper one is the lower one of the mirror image."""
     rows, size, curves = means.shape
     # For each component and row of a tile: its own quantile, and 1 / its scale.
-    out, work, nodes = np.empty((rows, curves)), np.empty(_END), np.empty((size, 2, _TILE))
+    out = np.empty((rows, curves))
+    work = np.empty(_END)
+    nodes = np.empty((size, 2, _TILE))
     for c in range(curves):
         used = size
         while weights[used - 1, c] == 0:
             used -= 1
-        shares, table, standard = weights[:used, c].copy(), tables[which[c]], -side * z[c]
+        shares = weights[:used, c].copy()
+        table = tables[which[c]]
+        standard = -side * z[c]
         _, density, bend = _cdf(_cubic(table, _cell(standard)), standard)
         for top in range(0, rows, _TILE):
             tile = min(_TILE, rows - top)
@@ -192,7 +197,7 @@ def _solve(
 
 
 def quantile(
-    family: Family,
+    standard: Standard,
     shape: PerCurve,
     means: Floats,
     scales: Floats,
@@ -204,12 +209,12 @@ def quantile(
 
     `means` and `scales` have a column per component. `tail` is at most 0.5.
     """
-    z = family.quantile(shape, tail, side)
+    z = standard.quantile(shape, tail, side)
     if len(weights) == 1:
         return means[:, 0] + z * scales[:, 0]
     each = np.zeros(weights.shape[1:] or 1)
     shapes = sorted(set(np.ravel(shape).tolist()))
-    tables = np.array([family.table(value)[::-side].ravel() for value in shapes])
+    tables = np.array([standard.table(value)[::-side].ravel() for value in shapes])
     parts = columns(means, 2), columns(scales, 2), columns(weights)
     out = _solve(*parts, tail, float(side), z + each, tables, np.searchsorted(shapes, shape + each))
     return out if weights.ndim > 1 else out[:, 0]

@@ -63,7 +63,8 @@ class LamPrior:
     tolerance = ROUGH
 
     def __init__(self, source: Any, solver: Solver, log_unit: float) -> None:
-        self._distribution, self._log_unit = Distribution(source, "lam"), log_unit
+        self._distribution = Distribution(source, "lam")
+        self._log_unit = log_unit
         least, most = self._distribution.support()
         if most <= least:
             raise ValueError(
@@ -88,7 +89,8 @@ class DfPrior:
     tolerance = ROUGH
 
     def __init__(self, source: Any, solver: Solver) -> None:
-        self._distribution, self._solver = Distribution(source, "df"), solver
+        self._distribution = Distribution(source, "df")
+        self._solver = solver
         least, most = self._distribution.support()
         self._range = max(least, solver.null_size), min(most, solver.max_df)
         if self._range[1] <= self._range[0]:

@@ -64,12 +64,15 @@ class Warp:
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         """rho, and the log of its derivative. `high` is at u = 0."""
-        up, down = np.exp(u / _STRETCH), np.exp((self.low - self.high - u) / _STRETCH)
-        free, log_slope = self.high + u + _STRETCH * (up - down), np.log(1 + up + down)
+        up = np.exp(u / _STRETCH)
+        down = np.exp((self.low - self.high - u) / _STRETCH)
+        free = self.high + u + _STRETCH * (up - down)
+        log_slope = np.log(1 + up + down)
         least, most = self.support
         if least == -np.inf and most == np.inf:
             return free, log_slope
-        below, above = np.logaddexp(0, least - free), np.logaddexp(0, free - most)
+        below = np.logaddexp(0, least - free)
+        above = np.logaddexp(0, free - most)
         log_slope += math.log(-math.expm1(least - most)) - below - above
         # The margin keeps rounding from stepping outside the support.
         return np.clip(free + below - above, least + 1e-12, most - 1e-12), log_slope
@@ -81,7 +84,8 @@ def _coarse_error(index: Floats, log_density: Floats) -> float:
     best, total, real, imaginary = log_density.max(), 0.0, 0.0, 0.0
     for i in range(len(index)):
         if log_density[i] > best - 40:
-            weight, phase = math.exp(log_density[i] - best), int(index[i]) % 20
+            weight = math.exp(log_density[i] - best)
+            phase = int(index[i]) % 20
             total += weight
             real += weight * _COSINES[phase]
             imaginary += weight * _SINES[phase]
@@ -169,7 +173,9 @@ def _refine_each(
 def _merge(index: Floats, table: Floats, fresh: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Interleave new nodes and their rows of the table with the old ones."""
     size, curves = len(index) + len(fresh), index.shape[1]
-    nodes, rows, most = np.full((size, curves), np.nan), np.empty((3, size, curves)), 0
+    nodes = np.full((size, curves), np.nan)
+    rows = np.empty((3, size, curves))
+    most = 0
     for c in range(curves):
         i = j = 0
         while True:
@@ -193,14 +199,17 @@ def _finish(index: Floats, table: Floats, depth: float) -> tuple[Floats, Floats]
     The padding repeats the last rho and extra, with no weight.
     """
     size, curves = index.shape
-    rule, figures, most = np.empty((4, size, curves)), np.empty((3, curves)), 0
+    rule = np.empty((4, size, curves))
+    figures = np.empty((3, curves))
+    most = 0
     for c in range(curves):
         log_density = table[1, : _length(index[:, c]), c]
         best, total, used = log_density.max(), 0.0, 0
         for i, value in enumerate(log_density):
             if value >= best - depth:
                 rule[0, used, c], rule[1, used, c] = index[i, c], table[0, i, c]
-                rule[2, used, c], rule[3, used, c] = math.exp(value - best), table[2, i, c]
+                rule[2, used, c] = math.exp(value - best)
+                rule[3, used, c] = table[2, i, c]
                 total += rule[2, used, c]
                 used += 1
         for k in range(used):
@@ -244,15 +253,18 @@ class Quadrature:
         self._integrand, self.warp = integrand, warp
         index = warp.lattice(_TAIL_NODES)
         curves = index.shape[1:]
-        table, index = columns(self.evaluate(index * SCAN_STEP), 2), columns(index)
-        step, active = np.full(index.shape[1], SCAN_STEP), np.ones(index.shape[1], dtype=bool)
+        table = columns(self.evaluate(index * SCAN_STEP), 2)
+        index = columns(index)
+        step = np.full(index.shape[1], SCAN_STEP)
+        active = np.ones(index.shape[1], dtype=bool)
         while len(fresh := _refine_each(index, table, step, active, depth, tolerance)):
             values = self.evaluate((fresh * step).reshape(-1, *curves))
             index, table = _merge(index, table, fresh, columns(values, 2))
         rule, figures = _finish(index, table, depth)
         log_sum, fall, self.error = figures.reshape(3, *curves)
         self.step = step.reshape(curves)
-        self.log_total, self.escapes = log_sum + np.log(self.step), fall < 10
+        self.log_total = log_sum + np.log(self.step)
+        self.escapes = fall < 10
         self.index, *nodes = rule.reshape(4, -1, *curves)
         self.nodes = Rule(*nodes)
         if len(self.index) > CURVE_NODES and not curves:

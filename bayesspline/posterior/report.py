@@ -31,7 +31,8 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
         "curve": _describe(basis, model.solver.null_size),
         "lam": smoothing.description,
     }
-    marginals, notes = {"lam": smoothing.lam, "df": smoothing.df}, _data_notes(smoothing)
+    marginals = {"lam": smoothing.lam, "df": smoothing.df}
+    notes = _data_notes(smoothing)
     if not smoothing.determines_sigma:
         notes.append(
             "The fit passes, or nearly passes, through every point, so sigma is not determined. "

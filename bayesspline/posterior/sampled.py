@@ -41,7 +41,8 @@ class DrawnLaw:
         return np.concatenate([values.std(axis=1) for _, values in self._blocks(points, deriv)])
 
     def limits(self, points: Floats, deriv: int, tail: float, new: NewRows | None) -> Floats:
-        parts, points = [], points if new is None else points[new.place]
+        parts = []
+        points = points if new is None else points[new.place]
         for where, values in self._blocks(points, deriv):
             if new is None or self.sigma is None:
                 ends = np.quantile(np.sort(values), [tail, 1 - tail], axis=1)
@@ -66,10 +67,8 @@ class DrawnLaw:
         self, points: Floats, deriv: int, size: int, rng: np.random.Generator
     ) -> Iterator[Batch]:
         # No draw repeats until every one has been used.
-        chosen, design = (
-            np.resize(rng.permutation(self.coef.shape[1]), size),
-            self.table.sparse(*self.table.local(points, deriv)),
-        )
+        chosen = np.resize(rng.permutation(self.coef.shape[1]), size)
+        design = self.table.sparse(*self.table.local(points, deriv))
         for batch in slices(size, 4 * BLOCK // len(points)):
             node = chosen[batch]
             yield Batch(

@@ -36,14 +36,14 @@ def _table(dof: float) -> Floats:
     return np.array([mixtures.tail_table(stdtr(dof, -z), np.exp(log_density(z * z, dof)))] * 2)
 
 
-_FAMILY = mixtures.Family(_table, lambda dof, tail, side: -side * stdtrit(dof, tail))
+_STANDARD = mixtures.Standard(_table, lambda dof, tail, side: -side * stdtrit(dof, tail))
 
 
 def quantile(
     means: Floats, scales: Floats, weights: Floats, dof: PerCurve, tail: float, side: int
 ) -> Floats:
     """`mixtures.quantile` for Student-t components."""
-    return mixtures.quantile(_FAMILY, dof, means, scales, weights, tail, side)
+    return mixtures.quantile(_STANDARD, dof, means, scales, weights, tail, side)
 
 
 def limits(means: Floats, scales: Floats, weights: Floats, dof: PerCurve, tail: float) -> Floats:

@@ -37,7 +37,8 @@ def constrain(
     the rows, and for convexity its trend, stay as they are. `flat` holds those polynomials,
     orthonormal under `gram`, and `scale` is the size of the curve's variation.
     """
-    (order, sign), space = CONSTRAINTS[constraint], basis._space
+    order, sign = CONSTRAINTS[constraint]
+    space = basis._space
     assert isinstance(space, SplineSpace)
     derivative = (
         sign * space.derivative_coefficients(order) * (np.ptp(basis._breaks) / 2) ** order / scale

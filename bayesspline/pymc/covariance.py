@@ -50,17 +50,16 @@ class SplineCov(pm.gp.cov.Covariance):
             raise ValueError(
                 "A spline is over one column of X. Choose it with active_dims=[column]."
             )
-        self.penalty, self.origin, self.variance = (
-            arguments.whole("penalty", penalty, 1),
-            origin,
-            sigma**2 / lam,
-        )
+        self.penalty = arguments.whole("penalty", penalty, 1)
+        self.origin = origin
+        self.variance = sigma**2 / lam
         self.polynomial_scale = pt.broadcast_to(
             pt.as_tensor(polynomial_scale).astype("float64"), (self.penalty,)
         )
 
     def _between(self, s: Any, t: Any) -> Any:
-        s, t = s.astype("float64") - self.origin, t.astype("float64") - self.origin
+        s = s.astype("float64") - self.origin
+        t = t.astype("float64") - self.origin
         total = (
             self.variance * wiener_covariance(s, t, self.penalty, pt)
             + self.polynomial_scale[0] ** 2

@@ -25,7 +25,7 @@ from bayesspline.solvers.modes import Modes
 from bayesspline.solvers.statespace import StateSpace
 
 
-class Draws(NamedTuple):
+class Parameters(NamedTuple):
     """The three parameters at each draw. Axes that do not vary have length 1."""
 
     residual: Floats
@@ -60,10 +60,8 @@ class AllKnots:
         self._knots, self._starts, counts = np.unique(x, return_index=True, return_counts=True)
         plain = StateSpace(self._knots, np.zeros(len(counts)), counts.astype(float), penalty)
         self._rate = math.exp(plain.log_unit)
-        self.unit, self._design = (
-            plain.wiggle * self._rate / len(x),
-            plain.null_log_det(plain.weights),
-        )
+        self.unit = plain.wiggle * self._rate / len(x)
+        self._design = plain.null_log_det(plain.weights)
         self.flat = np.linalg.qr(np.vander((x - x.mean()) / np.ptp(x), penalty))[0]
 
     def _pace(self, variance: Any, xp: Any) -> Any:
@@ -97,7 +95,7 @@ class AllKnots:
             state.insert(0, pt.concatenate([np.zeros(1), pt.cumsum(shocks[k] + drift)]))
         return state[0]
 
-    def _member(self, draws: Draws, draw: int) -> StateSpace:
+    def _member(self, draws: Parameters, draw: int) -> StateSpace:
         residual, precision, variance = draws.at(draw)
         total = np.add.reduceat(precision, self._starts)
         pace = self._pace(variance, np)[np.append(self._starts, len(self._x))]
@@ -109,14 +107,14 @@ class AllKnots:
             pace,
         )
 
-    def law(self, draws: Draws, rng: np.random.Generator) -> Law:
+    def law(self, draws: Parameters, rng: np.random.Generator) -> Law:
         """The curve's posterior: a mixture of exact conditionals, one per draw."""
         size = draws.size
         weights = np.full(size, 1 / size)
         if len(draws.residual) > 1 or draws.precision.shape[1] > 1 or draws.variance.shape[1] > 1:
             # Members take the draws' precisions as they are, and then sigma^2 = 1 / precision.
             noise = np.broadcast_to(1 / draws.precision[:, 0], size)
-            scaled = Draws(
+            scaled = Parameters(
                 draws.residual, draws.precision * noise[:, None], draws.variance / noise[:, None]
             )
             return Mixture(
@@ -126,13 +124,13 @@ class AllKnots:
                 1.0,
             )
         noise = np.broadcast_to(1 / draws.precision[:, 0], size)
-        solver = self._member(Draws(draws.residual, np.ones((1, 1)), np.ones((1, 1))), 0)
+        solver = self._member(Parameters(draws.residual, np.ones((1, 1)), np.ones((1, 1))), 0)
         return Mixture(
             solver, Nodes(np.log(noise / draws.variance[:, 0]), weights, (noise, np.inf)), 0.0, 1.0
         )
 
     def at_cases(
-        self, draws: Draws, rng: np.random.Generator
+        self, draws: Parameters, rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw, the curve's conditional mean, variance and one draw, at the cases."""
         knot, zero = np.searchsorted(self._knots, self._x), np.zeros(1)
@@ -150,17 +148,14 @@ class InBasis:
 
     def __init__(self, x: Floats, basis: Basis) -> None:
         knots, counts = np.unique(x, return_counts=True)
-        self._space, modes = basis._space, Modes.of(basis, knots, counts.astype(float))
-        self._modes, self._free, self.unit = (
-            np.hstack([modes.flat, modes.bent]),
-            modes.flat.shape[1],
-            modes.unit,
-        )
+        self._space = basis._space
+        modes = Modes.of(basis, knots, counts.astype(float))
+        self._modes = np.hstack([modes.flat, modes.bent])
+        self._free = modes.flat.shape[1]
+        self.unit = modes.unit
         self._design = self._space.table.evaluate(x, self._space.expand(self._modes))
-        self._gram, self.flat = (
-            self._design.T @ self._design,
-            self._design[:, : self._free] / math.sqrt(len(x)),
-        )
+        self._gram = self._design.T @ self._design
+        self.flat = self._design[:, : self._free] / math.sqrt(len(x))
         assert basis._penalty is not None
         self._root = self._space.root(basis._penalty) @ modes.bent
         # Where lam varies, each row of the root takes that of the case nearest its place.
@@ -194,10 +189,8 @@ class InBasis:
 
     def deviance(self, residual: Any, precision: Any, variance: Any) -> Any:
         """As `AllKnots.deviance`."""
-        factor, prior = (
-            pt.linalg.cholesky(self._posterior(precision, variance)),
-            self._prior(variance),
-        )
+        factor = pt.linalg.cholesky(self._posterior(precision, variance))
+        prior = self._prior(variance)
         # Without its polynomial, which changes nothing, the residual cancels less below.
         residual = residual - self.flat @ (self.flat.T @ residual)
         explained = pt.linalg.solve_triangular(
@@ -218,16 +211,14 @@ class InBasis:
 
     def draw_curve(self, variance: Any) -> Any:
         """As `AllKnots.draw_curve`."""
-        factor, normals = (
-            pt.linalg.cholesky(self._prior(variance)),
-            pm.Normal.dist(shape=self._root.shape[1]),
-        )
+        factor = pt.linalg.cholesky(self._prior(variance))
+        normals = pm.Normal.dist(shape=self._root.shape[1])
         return self._design[:, self._free :] @ pt.linalg.solve_triangular(
             factor.T, normals, lower=False
         )
 
     def _conditionals(
-        self, draws: Draws, rng: np.random.Generator
+        self, draws: Parameters, rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw, the coefficients' mean, a root of their covariance, and one draw."""
         for draw in track(range(draws.size), "Conditioning"):
@@ -238,14 +229,14 @@ class InBasis:
             mean = root @ (root.T @ (self._design.T @ (precision * residual)))
             yield mean, root, mean + root @ rng.standard_normal(len(mean))
 
-    def law(self, draws: Draws, rng: np.random.Generator) -> Law:
+    def law(self, draws: Parameters, rng: np.random.Generator) -> Law:
         """The curve's posterior: one exact conditional draw for each draw."""
         coef = np.column_stack([coef for _, _, coef in self._conditionals(draws, rng)])
         sigma = np.broadcast_to(draws.precision[:, 0] ** -0.5, draws.size)
         return DrawnLaw(self._space.table, self._space.expand(self._modes @ coef), sigma)
 
     def at_cases(
-        self, draws: Draws, rng: np.random.Generator
+        self, draws: Parameters, rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """As `AllKnots.at_cases`."""
         for mean, root, coef in self._conditionals(draws, rng):

@@ -42,7 +42,8 @@ class Laplace:
     def __init__(self, model: pm.Model, splines: Sequence[Sequence[Block]]) -> None:
         self._grouped = [spline for spline in splines if len(spline[0].shape) > 1]
         self._single = [spline for spline in splines if len(spline[0].shape) == 1]
-        start, own = tensors.initial_point(model), [block.z for block in self.blocks]
+        start = tensors.initial_point(model)
+        own = [block.z for block in self.blocks]
         self._point = np.concatenate(
             [np.ravel(start[value.name]) for value in model.value_vars]
         ).astype(float)
@@ -155,13 +156,15 @@ class Laplace:
 
     def _curvature(self, places: np.ndarray, gradient: Floats) -> Floats:
         """Minus the change in the gradient when the coefficients at `places` all move."""
-        moved, step = self._point.copy(), float(np.median(self._steps[places]))
+        moved = self._point.copy()
+        step = float(np.median(self._steps[places]))
         moved[places] += step
         return (gradient - self._density(moved, 0.0)[1]) / step
 
     def conditionals(self) -> dict[Any, Conditional]:
         """The chain at the present centre. The other unconstrained parameters are under None."""
-        point, shared = self._point, self._indices([*self._linear, *self._shared])
+        point = self._point
+        shared = self._indices([*self._linear, *self._shared])
         self.priors = {
             block: block.prior_precision(sd, point[self._places[block]])
             for block, sd in self._prior_sds().items()
@@ -180,14 +183,10 @@ class Laplace:
                 [self.priors[block] for block in spline]
             )
             found |= dict(zip(spline, conditionals, strict=True))
-            slope, precision = (
-                slope + rest.gradient.sum(axis=0),
-                precision + rest.precision.sum(axis=0),
-            )
-        priors, width = (
-            [self.priors[block] for block in self._shared],
-            sum(self.widths(self._linear)),
-        )
+            slope = slope + rest.gradient.sum(axis=0)
+            precision = precision + rest.precision.sum(axis=0)
+        priors = [self.priors[block] for block in self._shared]
+        width = sum(self.widths(self._linear))
         keys: list[Any] = [None] * bool(width) + self._shared
         # Their own priors are in the likelihood here, so these get a nearly flat one.
         vague = _VAGUE**2 * np.maximum(np.abs(np.diag(precision)[:width]), 1e-100)
@@ -223,10 +222,8 @@ class Laplace:
         """The point at which the chain's standardised coefficients are `normals`."""
         point = self._point.copy()
         for key in [None] * bool(self._linear) + self.blocks:
-            conditional, places = (
-                conditionals[key],
-                self._indices(self._linear) if key is None else self._places[key],
-            )
+            conditional = conditionals[key]
+            places = self._indices(self._linear) if key is None else self._places[key]
             values = [
                 point[self._places[part]]
                 if isinstance(part, Block)
@@ -247,7 +244,8 @@ class Laplace:
 
     def _newton(self) -> tuple[dict[Any, Conditional], float]:
         """Take one damped step, and return the chain before it and the gain in log density."""
-        conditionals, before = self.conditionals(), self._density(self._point, 1.0)[0]
+        conditionals = self.conditionals()
+        before = self._density(self._point, 1.0)[0]
         step = self._draw(conditionals, np.zeros(len(self._point))) - self._point
         for _ in range(40):
             if (after := self._density(self._point + step, 1.0)[0]) >= before:
@@ -289,7 +287,8 @@ class Laplace:
             densities, gradients = zip(
                 *(self._density(point, 1.0) for point in points), strict=True
             )
-            total, gradient = -np.mean(densities), -np.mean(gradients, axis=0)[self._rest]
+            total = -np.mean(densities)
+            gradient = -np.mean(gradients, axis=0)[self._rest]
             return (
                 (total, gradient)
                 if np.isfinite(total + gradient.sum())
@@ -299,9 +298,9 @@ class Laplace:
         if not len(self._rest):
             return 0.0
         start = self._point[self._rest]
-        before, best = (
-            cost(start)[0],
-            minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxfun": 12, "gtol": 0.1}),
+        before = cost(start)[0]
+        best = minimize(
+            cost, start, jac=True, method="L-BFGS-B", options={"maxfun": 12, "gtol": 0.1}
         )
         self._point[self._rest] = best.x
         return float(before - best.fun)
@@ -341,10 +340,8 @@ class Laplace:
                 else self._shared
             )
             for block in spline:
-                slopes, found[block] = (
-                    np.array([self._log_slope(move) for move in moves[block]]),
-                    [],
-                )
+                slopes = np.array([self._log_slope(move) for move in moves[block]])
+                found[block] = []
                 for part in [*self._noises, *curves]:
                     places = self._places[part].ravel()
                     # The change over one posterior sd, which for a noise parameter is below 0.3.

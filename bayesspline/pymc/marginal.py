@@ -17,7 +17,7 @@ from bayesspline.posterior import student
 from bayesspline.posterior.component import SampledCurve, Setting
 from bayesspline.posterior.curve import Seed
 from bayesspline.pymc import tensors
-from bayesspline.pymc.integrated import AllKnots, Draws, InBasis
+from bayesspline.pymc.integrated import AllKnots, InBasis, Parameters
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -113,7 +113,8 @@ class MarginalSpline:
             "amplitude": pt.sqrt(self._variance * self._curve.unit),
         }
         self._plain = not tensors.is_tensor(mu) and not np.any(mu)
-        self._y, self._order = data.rows.y[self._rows], np.argsort(self._rows)
+        self._y = data.rows.y[self._rows]
+        self._order = np.argsort(self._rows)
         parameters = self._mu, self._precision, self._variance
         signature = ",".join("(n)" if parameter.ndim else "()" for parameter in parameters)
         self.variable = pm.CustomDist(
@@ -130,10 +131,8 @@ class MarginalSpline:
         """One number, or a value per case in order of x."""
         if values.ndim == 0:
             return values
-        count, length = (
-            len(self._data.rows.x),
-            values.type.shape[0] or len(tensors.present_value(values, self._model)),
-        )
+        count = len(self._data.rows.x)
+        length = values.type.shape[0] or len(tensors.present_value(values, self._model))
         if values.ndim > 1 or length != count:
             raise ValueError(
                 f"{name} must be one number, or one for each of the {count} rows, but has length "
@@ -157,7 +156,7 @@ class MarginalSpline:
         signal = mu + curve + flat @ (flat.T @ (y - mu - curve))
         return (signal + pm.Normal.dist(shape=len(flat)) / pt.sqrt(precision))[self._order]
 
-    def _draws(self, idata: Any) -> Draws:
+    def _draws(self, idata: Any) -> Parameters:
         parameters = [pt.atleast_1d(value) for value in (self._mu, self._precision, self._variance)]
         size = (
             idata.posterior.sizes["chain"] * idata.posterior.sizes["draw"]
@@ -171,7 +170,9 @@ class MarginalSpline:
                 size, len(self._y), "The parameters at every draw (thin the trace)"
             )
         mu, precision, variance = tensors.over_draws(parameters, self._model, idata)
-        return Draws(self._y - mu, np.broadcast_to(precision, (size, precision.shape[1])), variance)
+        return Parameters(
+            self._y - mu, np.broadcast_to(precision, (size, precision.shape[1])), variance
+        )
 
     def posterior(self, idata: Any, *, rng: Seed = 0) -> SampledCurve:
         """Return the posterior of the curve, without `mu`, exactly given each draw.
@@ -183,10 +184,8 @@ class MarginalSpline:
         rng
             With a basis, the seed for drawing its coefficients.
         """
-        draws, names = (
-            self._draws(idata),
-            [key for key, value in self._scalars.items() if not value.ndim],
-        )
+        draws = self._draws(idata)
+        names = [key for key, value in self._scalars.items() if not value.ndim]
         scalars = dict(
             zip(
                 names,
@@ -231,9 +230,9 @@ class MarginalSpline:
                 student.log_density((residual - mean) ** 2 * precision / slack, np.inf)
                 + np.log(precision * slack) / 2
             )
-            curves[draw], replicates[draw] = (
-                curve,
-                self._y - residual + curve + rng.standard_normal(len(curve)) / np.sqrt(precision),
+            curves[draw] = curve
+            replicates[draw] = (
+                self._y - residual + curve + rng.standard_normal(len(curve)) / np.sqrt(precision)
             )
         tree, name = idata.copy(), self.variable.name
         coords = {dim: idata.posterior[dim].values for dim in ("chain", "draw")} | {

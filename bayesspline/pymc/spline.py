@@ -95,7 +95,8 @@ class Spline:
         pooling: str = "shared",
         constraint: str | None = None,
     ) -> None:
-        self._model, self._name = tensors.current_model("Spline", name), name
+        self._model = tensors.current_model("Spline", name)
+        self._name = name
         if sum(value is not None for value in (prior_scale, amplitude, lam)) != 1 or (
             lam is not None and sigma is None
         ):
@@ -196,7 +197,9 @@ class Spline:
         return float(tensors.present_value(given.get("amplitude", given.get("sigma")), self._model))
 
     def _add_hyperparameters(self, given: dict[str, Any], scale: float, rows: float) -> None:
-        name, modes, sigma = self._name, self._modes, given.get("sigma", 1.0)
+        name = self._name
+        modes = self._modes
+        sigma = given.get("sigma", 1.0)
         if "lam" in given:
             amplitude = sigma * pt.sqrt(modes.unit / given["lam"])
         else:
@@ -228,7 +231,9 @@ class Spline:
         )
 
     def _add_coefficients(self, fixed_sd: Any, scale: float) -> Any:
-        name, modes, lead = self._name, self._modes, (len(self._levels),) if self._levels else ()
+        name = self._name
+        modes = self._modes
+        lead = (len(self._levels),) if self._levels else ()
         free = modes.flat.shape[1]
         self._polynomial_sd = pt.as_tensor(np.float64(scale)) if fixed_sd is None else fixed_sd
         if lead and free and fixed_sd is None:
@@ -278,10 +283,8 @@ class Spline:
         codes = self._levels.codes(labels)
         unseen = labels[codes >= len(self._levels)].unique()
         if len(fresh := [label for label in unseen if label not in self._new_groups]):
-            prefix, width = (
-                f"{self._name}_new{len(self._new_groups)}",
-                self._modes.flat.shape[1] + self._modes.bent.shape[1],
-            )
+            prefix = f"{self._name}_new{len(self._new_groups)}"
+            width = self._modes.flat.shape[1] + self._modes.bent.shape[1]
             with self._model:
                 normals = pm.Normal(f"{prefix}_z", shape=(len(fresh), width))
                 coef = self._from_prior(
@@ -320,7 +323,8 @@ class Spline:
             numbers, shape = axis.read(x, "x")[1], np.shape(x)[:1]
             if np.isnan(numbers).any():
                 raise ValueError("x has missing values. Leave those rows out of the model.")
-            count, (columns, values) = len(numbers), space.table.local(numbers, deriv)
+            count = len(numbers)
+            columns, values = space.table.local(numbers, deriv)
         if groups is None and count is not None and space.size <= _DENSE:
             curve = space.restrict(space.table.dense(columns, values)) @ self.coef
         else:
@@ -386,7 +390,9 @@ class Spline:
         )
 
     def _notes(self, idata: Any, coef: Floats, amplitude: Floats) -> list[str]:
-        notes, stats, modes = [], getattr(idata, "sample_stats", {}), self._modes
+        notes = []
+        stats = getattr(idata, "sample_stats", {})
+        modes = self._modes
         if "diverging" in stats and stats["diverging"].any() and not self._blocks[0].moved:
             notes.append(
                 "The trace has divergences. Call bayesspline.pymc.precondition() before "

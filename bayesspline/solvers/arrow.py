@@ -21,7 +21,9 @@ def _subtract(out: Floats, at: int, rows: Floats, i: int, j: int, count: int, la
     to, step = np.uintp(at * _LANES), np.uintp(_LANES)
     for k in range(0, count - 3, 4):
         for lane in range(np.uintp(lanes)):
-            a, b, total = np.uintp((i + k) * _LANES) + lane, np.uintp((j + k) * _LANES) + lane, 0.0
+            a = np.uintp((i + k) * _LANES) + lane
+            b = np.uintp((j + k) * _LANES) + lane
+            total = 0.0
             for _ in range(4):
                 total, a, b = total + rows[a] * rows[b], a + step, b + step
             out[to + lane] -= total
@@ -76,7 +78,8 @@ def _solve(
     overwritten. `groups` is (G, K + P + 1, K): each group's own columns against themselves,
     the shared ones and y.
     """
-    size, (count, height, own) = len(prior), groups.shape
+    size = len(prior)
+    count, height, own = groups.shape
     # The compiler vectorises a loop only if it cannot see its length, which is always _LANES.
     lanes = prior.shape[1]
     log_det, scratch = np.zeros(lanes), np.ones(3 * _LANES)
@@ -110,10 +113,8 @@ def _solve(
         values = np.empty((2, width, lanes))
         for j in range(width):
             for lane in range(lanes):
-                values[0, j, lane], values[1, j, lane] = (
-                    factor[len(factor) - 1, j, lane],
-                    normals[first + j, lane],
-                )
+                values[0, j, lane] = factor[len(factor) - 1, j, lane]
+                values[1, j, lane] = normals[first + j, lane]
             for i in range(len(factor) - 1 - width):
                 for side in range(2):
                     for lane in range(lanes):
@@ -161,27 +162,25 @@ class Arrow:
         penalised sum of squares; and, given `rng`, the mean and one deviation from it, together
         (2, P + G K, priors).
         """
-        size, (count, _, own), total = len(self.shared) - 1, self.groups.shape, prior.shape[1]
+        size = len(self.shared) - 1
+        count, _, own = self.groups.shape
+        total = prior.shape[1]
         length = (size + count * own) * (rng is not None)
-        log_det, squares, draws = (
-            np.empty(total),
-            np.empty(total),
-            np.empty((length, 2, total)).swapaxes(0, 1),
-        )
+        log_det = np.empty(total)
+        squares = np.empty(total)
+        draws = np.empty((length, 2, total)).swapaxes(0, 1)
         for part in track(slices(total, _LANES), "Weighing"):
-            lanes, used = (
-                np.minimum(np.arange(_LANES) + part.start, total - 1),
-                part.stop - part.start,
-            )
+            lanes = np.minimum(np.arange(_LANES) + part.start, total - 1)
+            used = part.stop - part.start
             shared = (
                 self.shared.take(lanes, axis=2)
                 if self.shared.ndim == 3
                 else np.repeat(self.shared[..., None], _LANES, axis=2)
             )
-            normals, precisions = (
-                np.empty((0, _LANES)) if rng is None else rng.standard_normal((length, _LANES)),
-                prior.take(lanes, axis=1),
+            normals = (
+                np.empty((0, _LANES)) if rng is None else rng.standard_normal((length, _LANES))
             )
+            precisions = prior.take(lanes, axis=1)
             results = _solve(shared, self.groups, precisions[:size], precisions[size:], normals)
             log_det[part], squares[part], draws[..., part] = (
                 result[..., :used] for result in results

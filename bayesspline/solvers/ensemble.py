@@ -37,10 +37,8 @@ class Ensemble:
             mean, variance = np.empty((2, where.stop - where.start, len(rho)))
             for k, member in enumerate(self._members(rho)):
                 for block in member.moments(points[where], _ZERO, deriv):
-                    mean[block.where, k], variance[block.where, k] = (
-                        block.mean[:, 0],
-                        block.variance[:, 0],
-                    )
+                    mean[block.where, k] = block.mean[:, 0]
+                    variance[block.where, k] = block.variance[:, 0]
             yield Moments(where, mean, variance)
 
     def sample(

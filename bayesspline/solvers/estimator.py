@@ -51,10 +51,8 @@ class Estimator:
                 f"For these data a simultaneous confidence band takes at most {most:,} points. "
                 "Pass a grid."
             )
-        factor, mean = (
-            self._factor(points, rho, deriv),
-            self._solver.mean(points, rho, np.ones(1), deriv),
-        )
+        factor = self._factor(points, rho, deriv)
+        mean = self._solver.mean(points, rho, np.ones(1), deriv)
         values, vectors = np.linalg.eigh(factor @ factor.T)
         root = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-14 * values[-1]]
         for batch in slices(int(counts[0]), 4 * BLOCK // len(points)):

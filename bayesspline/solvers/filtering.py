@@ -47,11 +47,14 @@ def _load(m: int, a: Floats, at: int, stride: int) -> Message:
     """Read a message. Entries that order m lacks are constants, and compile away."""
     p1 = z1 = u01 = p2 = z2 = u02 = u12 = 0.0
     if m > 1:
-        p1, z1 = a[np.uintp(at + P1 * stride)], a[np.uintp(at + Z1 * stride)]
+        p1 = a[np.uintp(at + P1 * stride)]
+        z1 = a[np.uintp(at + Z1 * stride)]
         u01 = a[np.uintp(at + U01 * stride)]
     if m > 2:
-        p2, z2 = a[np.uintp(at + P2 * stride)], a[np.uintp(at + Z2 * stride)]
-        u02, u12 = a[np.uintp(at + U02 * stride)], a[np.uintp(at + U12 * stride)]
+        p2 = a[np.uintp(at + P2 * stride)]
+        z2 = a[np.uintp(at + Z2 * stride)]
+        u02 = a[np.uintp(at + U02 * stride)]
+        u12 = a[np.uintp(at + U12 * stride)]
     return a[np.uintp(at)], a[np.uintp(at + stride)], p1, z1, u01, p2, z2, u02, u12
 
 
@@ -236,7 +239,9 @@ def sweep(
     entries = m * (m + 3) // 2
     source = 0 if inclusive else BEFORE * LANES
     for group in range(len(states)):
-        state, lanes, here = states[group], min(LANES, count - group * LANES), way * origin
+        state = states[group]
+        lanes = min(LANES, count - group * LANES)
+        here = way * origin
         i, j = (0, 0) if way > 0 else (len(x) - 1, len(points) - 1)
         while True:
             there, at_knot, at_point = _next_event(x, i, points, j, way)
@@ -402,7 +407,8 @@ def _dot(values: Floats, weights: Floats) -> float:
 @kernel
 def totals_each(order: Order, curves: Curves) -> Floats:
     """`totals` for each curve, as (2, lanes, curves)."""
-    out, nowhere = np.ones((2, curves[3].shape[1], len(curves[3]))), np.empty(0)
+    out = np.ones((2, curves[3].shape[1], len(curves[3])))
+    nowhere = np.empty(0)
     for c in range(len(curves[3])):
         data, scale, rates = _curve(curves, c)
         if len(rates):
@@ -439,9 +445,12 @@ def smooth_each(
     `points` has a row for each curve, or one for all. They are sorted, but may be tied and end
     in NaN. Given `weights` (curves, lanes), returns the average mean, as (1, points, 1, curves).
     """
-    (count, lanes), size = curves[3].shape, points.shape[1]
+    count, lanes = curves[3].shape
+    size = points.shape[1]
     out = np.empty((1, size, 1, count) if len(weights) else (2, size, lanes, count))
-    memory, distinct, place = np.empty(18 * size * lanes), np.empty(size), np.empty(size, np.intp)
+    memory = np.empty(18 * size * lanes)
+    distinct = np.empty(size)
+    place = np.empty(size, np.intp)
     for c in range(count):
         data, scale, rates = _curve(curves, c)
         known = last = 0
@@ -555,9 +564,12 @@ def link(
     m = len(order)
     x, y, w, pace = data
     _, origin, scale = course
-    gains, spreads = np.zeros((len(points), count, m, m)), np.zeros((len(points), count, m, m))
+    gains = np.zeros((len(points), count, m, m))
+    spreads = np.zeros((len(points), count, m, m))
     for group in range(len(states)):
-        state, lanes, here = states[group], min(LANES, count - group * LANES), origin
+        state = states[group]
+        lanes = min(LANES, count - group * LANES)
+        here = origin
         i = j = 0
         while True:
             there, at_knot, at_point = _next_event(x, i, points, j, 1)
@@ -617,10 +629,13 @@ def deviance_gradient(order: Order, data: Data, scale: float) -> tuple[Floats, F
     """The slopes of `deviance` in y, in the weights and in the pace."""
     m, (x, y, w, _) = len(order), data
     n = len(x)
-    left, right = np.empty(n * m * (m + 3) // 2), np.empty(n * m * (m + 3) // 2)
+    left = np.empty(n * m * (m + 3) // 2)
+    right = np.empty(n * m * (m + 3) // 2)
     sweep(order, data, x, (1, x[0], scale), False, start(np.ones(1)), 1, left)
     sweep(order, data, x, (-1, x[-1], scale), True, start(np.ones(1)), 1, right)
-    by_y, by_weight, by_pace = np.empty(n), np.empty(n), np.zeros(n + 1)
+    by_y = np.empty(n)
+    by_weight = np.empty(n)
+    by_pace = np.zeros(n + 1)
     for i in range(n):
         before = _load(m, left, i, n)
         posterior = _merge(m, before, _load(m, right, i, n))

@@ -47,13 +47,12 @@ class Quadratic:
 
     def eliminate(self, prior: Floats) -> tuple[Conditional, "Quadratic"]:
         """Integrate out the last coefficients, whose prior precisions are `prior`."""
-        kept, last = slice(-prior.shape[-1]), slice(-prior.shape[-1], None)
+        kept = slice(-prior.shape[-1])
+        last = slice(-prior.shape[-1], None)
         sd = prior[..., None] ** -0.5
         own = sd * self.precision[..., last, last] * sd.mT
-        values, vectors = (
-            np.diagonal(own, axis1=-2, axis2=-1),
-            np.broadcast_to(np.eye(own.shape[-1]), own.shape),
-        )
+        values = np.diagonal(own, axis1=-2, axis2=-1)
+        vectors = np.broadcast_to(np.eye(own.shape[-1]), own.shape)
         # A block that is diagonal already needs no rotation, which spares the sampler a product.
         sizes = np.sqrt(np.abs(values) + 1e-2)[..., None]
         if (np.abs(own * (1 - vectors)) / (sizes * sizes.mT)).sum(axis=-1).max() > 0.05:
@@ -61,10 +60,8 @@ class Quadratic:
         # Where the likelihood is not concave, the size of its curvature still gives the scale.
         rotation, curvature = sd * vectors, np.abs(values)
         coupling = rotation.mT @ self.precision[..., last, kept]
-        here, slope = (
-            times(vectors.mT, self.centre[..., last] / sd[..., 0]),
-            times(rotation.mT, self.gradient[..., last]),
-        )
+        here = times(vectors.mT, self.centre[..., last] / sd[..., 0])
+        slope = times(rotation.mT, self.gradient[..., last])
         pull = slope + curvature * here + times(coupling, self.centre[..., kept])
         passed = (coupling / (curvature + 1)[..., None]).mT
         rest = Quadratic(

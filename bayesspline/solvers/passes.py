@@ -67,15 +67,19 @@ class Passes:
         An observation at a point itself is on its left if `inclusive`, and else on neither side.
         Each block is overwritten by the next.
         """
-        stretches, width = self._stretches(points), self._entries * self.count
+        stretches = self._stretches(points)
+        width = self._entries * self.count
         keep = len(points) * self.count <= _KEPT
         # One allocation, which malloc can recycle whole: fresh pages cost more than the maths.
         longest = width * max(len(stretch.points) for stretch in stretches)
         memory = np.empty(longest + (width * len(points) if keep else longest))
-        states, here, checkpoints = filtering.start(self.rates), stretches[-1].last, []
+        states = filtering.start(self.rates)
+        here = stretches[-1].last
+        checkpoints = []
 
         def rooms(stretch: Stretch) -> tuple[Floats, Floats]:
-            size, at = width * len(stretch.points), longest + keep * width * stretch.where.start
+            size = width * len(stretch.points)
+            at = longest + keep * width * stretch.where.start
             return memory[:size], memory[at : at + size]
 
         for stretch in track(stretches[::-1], "Filtering"):
@@ -131,7 +135,9 @@ class Passes:
         """
         end = self.data[0][-1]
         stretches = self._stretches(np.append(points, end) if points[-1] < end else points)
-        states, here, skip = filtering.start(self.rates), stretches[0].first, 1
+        states = filtering.start(self.rates)
+        here = stretches[0].first
+        skip = 1
         gain = spread = np.empty(0)
         for stretch in track(stretches, "Linking"):
             course, here = (1, here, self.scale), stretch.last
@@ -169,7 +175,8 @@ class Passes:
 
     def _stretches(self, points: Floats) -> list[Stretch]:
         x, y, w, pace = self.data
-        knots_each, points_each = max(_WORK // max(self.count, 16), 1), max(BLOCK // self.count, 1)
+        knots_each = max(_WORK // max(self.count, 16), 1)
+        points_each = max(BLOCK // self.count, 1)
         knot_cuts, point_cuts = [0, len(x)], [0, len(points)]
         if len(x) > knots_each or len(points) > points_each:
             cuts = np.union1d(x[::knots_each], points[::points_each])
@@ -179,7 +186,8 @@ class Passes:
         for k in range(len(knot_cuts) - 1):
             i, j = slice(*knot_cuts[k : k + 2]), slice(*point_cuts[k : k + 2])
             parts = [part for part in (x[i], points[j]) if len(part)]
-            first, last = min(part[0] for part in parts), max(part[-1] for part in parts)
+            first = min(part[0] for part in parts)
+            last = max(part[-1] for part in parts)
             stretches.append(
                 Stretch((x[i], y[i], w[i], pace[i.start : i.stop + 1]), points[j], j, first, last)
             )

@@ -53,10 +53,14 @@ class Design:
         The modes are the eigenvectors of the smoother matrix. One lam resolves ten decades of
         the spectrum, and a smaller one takes over for the modes that are left.
         """
-        x, root, free = solver.x, np.sqrt(solver.weights), solver.null_size
+        x = solver.x
+        root = np.sqrt(solver.weights)
+        free = solver.null_size
         powers = np.vander((x - np.average(x, weights=solver.weights)) / np.ptp(x), free, True)
         turn = np.linalg.qr(powers * root[:, None], mode="complete")[0]
-        vectors, strength, rest = [turn[:, :free]], [np.ones(free)], turn[:, free:]
+        vectors = [turn[:, :free]]
+        strength = [np.ones(free)]
+        rest = turn[:, free:]
         rho = math.log(solver.wiggle * _CLEAR)
         while rest.size:
             if rho < solver.span[0] - 25:
@@ -142,7 +146,8 @@ class SharedStack:
     """
 
     def __init__(self, design: Design, data: Floats) -> None:
-        solver, each = design.solver, np.zeros(data.shape[1], dtype=np.intp)
+        solver = design.solver
+        each = np.zeros(data.shape[1], dtype=np.intp)
         self._design, self._spectrum, self.null_size = design, design.spectrum, solver.null_size
         self.max_df, self.log_unit = solver.max_df + each, solver.log_unit + each
         self._data, self.smoothness = data, solver.smoothness
@@ -198,7 +203,8 @@ class SharedStack:
         if self._filters is not None:
             yield from self._filters.moments(points, rho, deriv)
             return
-        functions, (distinct, which) = self._design.functions(points, deriv), self._distinct(rho)
+        functions = self._design.functions(points, deriv)
+        distinct, which = self._distinct(rho)
         assert functions is not None
         variance = self._spectrum.shares(distinct)[0]
         scaled = (self._z * np.sqrt(self._spectrum.strength)).T

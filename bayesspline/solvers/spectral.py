@@ -67,7 +67,8 @@ class ModeProcess:
     def sample(
         self, points: Floats, rho: Floats, counts: Ints, deriv: int, rng: np.random.Generator
     ) -> Iterator[tuple[Ints, Floats, Floats]]:
-        (mean, variance), nodes = self._coefficients(rho), np.repeat(np.arange(len(rho)), counts)
+        mean, variance = self._coefficients(rho)
+        nodes = np.repeat(np.arange(len(rho)), counts)
         design = self.table.sparse(*self.table.local(points, deriv))
         for batch in track(
             slices(len(nodes), max(4 * BLOCK // max(len(points), len(mean)), 2)), "Drawing"
@@ -150,7 +151,8 @@ class Spectral(Decomposed):
 
     def residuals(self, rho: Floats) -> Iterator[Residuals]:
         # Each is its value at lam = 0 plus what lam adds, which keeps digits when both are tiny.
-        (variance, share), strength = self.spectrum.shares(rho), self.spectrum.strength
+        variance, share = self.spectrum.shares(rho)
+        strength = self.spectrum.strength
         spread = np.divide(1.0, strength, out=np.zeros_like(strength), where=strength > 0)
         fitted = np.sqrt(spread) * self.spectrum.z
         for where, values in self._blocks(self.x, 0, len(rho)):

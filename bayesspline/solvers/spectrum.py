@@ -66,10 +66,8 @@ def _diagonalise(data: Floats, root: Floats) -> Floats:
         _, cosines, turn = np.linalg.svd(
             _padded(data @ vectors[:, rough], int(rough.sum())), full_matrices=False
         )
-        vectors[:, rough], sines[rough] = (
-            vectors[:, rough] @ turn[::-1].T,
-            np.sqrt(1 - cosines[::-1] ** 2),
-        )
+        vectors[:, rough] = vectors[:, rough] @ turn[::-1].T
+        sines[rough] = np.sqrt(1 - cosines[::-1] ** 2)
     return (vectors / sines)[:, ::-1]
 
 
@@ -114,7 +112,10 @@ class Spectrum:
             raise UndeterminedError(null @ worst)
         flat = null @ lapack.dtrtri(top[:free])[0]
         data, target = turn.T @ data, turn.T @ target
-        modes, strength, z, log_unit = flat, np.ones(free), target[:free], 0.0
+        modes = flat
+        strength = np.ones(free)
+        z = target[:free]
+        log_unit = 0.0
         rest = target[free:]
         if root is not None and size > free:
             # Any coefficients but `free` well-chosen ones complete the null space to a basis.
@@ -128,8 +129,10 @@ class Spectrum:
             seen = (np.abs(lengths) > _UNSEEN) & (np.arange(size - free) < most - free)
             bent = -flat @ (data[:free, kept] @ vectors)
             bent[kept] += vectors
-            modes, strength = np.hstack([flat, bent]), np.append(strength, seen * lengths**2)
-            z, log_unit = np.append(z, seen * np.sign(lengths) * rest[:-1]), 2 * math.log(balance)
+            modes = np.hstack([flat, bent])
+            strength = np.append(strength, seen * lengths**2)
+            z = np.append(z, seen * np.sign(lengths) * rest[:-1])
+            log_unit = 2 * math.log(balance)
             rest = rest[np.append(~seen, True)]
         # Signs that do not depend on the LAPACK at hand keep seeded draws the same everywhere.
         signs = np.where(np.cos(np.arange(size)) @ modes < 0, -1.0, 1.0)

@@ -160,7 +160,8 @@ class StateSpace(WienerProfile):
         merged = np.union1d(self.x, points)
         links = zip(*self._passes(np.array([rho])).links(merged), strict=True)
         gains, spreads = (np.concatenate(part)[:, 0] for part in links)
-        rows, columns = np.searchsorted(merged, points), np.searchsorted(merged, self.x)
+        rows = np.searchsorted(merged, points)
+        columns = np.searchsorted(merged, self.x)
         return chain.covariance(gains, spreads, rows, columns, deriv) * self._scale**deriv
 
     def estimator(self) -> Pointwise:
@@ -211,7 +212,8 @@ class StateSpace(WienerProfile):
     def integral(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
         m = self.null_size
         points = np.concatenate([[a], self.x[(self.x > a) & (self.x < b)], [b]])
-        gaps, loadings = np.diff(points) * self._scale, np.zeros((len(points), m))
+        gaps = np.diff(points) * self._scale
+        loadings = np.zeros((len(points), m))
         for k, factor in enumerate(_HERMITE[m]):
             loadings[:-1, k] += factor * gaps ** (k + 1)
             loadings[1:, k] += (-1) ** k * factor * gaps ** (k + 1)
@@ -231,7 +233,9 @@ class StateSpace(WienerProfile):
 
     def _functional(self, points: Floats, loadings: Floats, rho: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of the sum over the points of loadings . state."""
-        passes, mean, variance = self._passes(rho), np.zeros(len(rho)), np.zeros(len(rho))
+        passes = self._passes(rho)
+        mean = np.zeros(len(rho))
+        variance = np.zeros(len(rho))
         for where, left, right in passes.messages(points, inclusive=True):
             for k in range(self.null_size):
                 mean += loadings[where, k] @ passes.moments(left, right, k)[0]

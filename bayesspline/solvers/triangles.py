@@ -19,7 +19,8 @@ def _triangles(
     Modified Gram-Schmidt on R stacked over a chunk of rows, which is backward stable for R.
     """
     size = degree + 2
-    out, work = np.zeros((len(origins), size, size)), np.empty((size, size + _CHUNK))
+    out = np.zeros((len(origins), size, size))
+    work = np.empty((size, size + _CHUNK))
     for piece in range(len(origins)):
         R, origin, inverse = out[piece], origins[piece], 1.0 / widths[piece]
         for first in range(starts[piece], starts[piece + 1], _CHUNK):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesspline as bsp
-from bayesspline.many import batch
+from bayesspline.many import blocks
 from bayesspline.solvers.shared import Design, SharedStack
 from bayesspline.solvers.statespace import StateSpace
 from tests import twins
@@ -37,10 +37,10 @@ OPTIONS = {
 
 def routes(many):
     """How many curves had a shared design, their own filter, and their own `fit`."""
-    blocks = many._source._batch._blocks
-    groups = [group for block in blocks for group in block.together]
+    kept = many._source._blocks._kept
+    groups = [group for block in kept for group in block.together]
     shared = sum(len(g.curves) for g in groups if isinstance(g.smoothing.model.solver, SharedStack))
-    return shared, sum(len(g.curves) for g in groups) - shared, sum(len(b.alone) for b in blocks)
+    return shared, sum(len(g.curves) for g in groups) - shared, sum(len(b.alone) for b in kept)
 
 
 @pytest.mark.parametrize("name", OPTIONS)
@@ -199,7 +199,7 @@ def test_results_depend_on_neither_workers_nor_what_is_kept(monkeypatch):
     x, y = panel(1100, 12)
     y[::3] = with_gaps(y[::3])
     one, three = bsp.fit_many(x, y), bsp.fit_many(x, y, workers=3)
-    monkeypatch.setattr(batch, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(blocks, "_KEPT_BYTES", 0)
     forgetful = bsp.fit_many(x, y, workers=-1)
     for other in three, forgetful, pickle.loads(pickle.dumps(one)):
         assert_array_equal(other.band().lower, one.band().lower)

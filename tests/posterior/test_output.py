@@ -45,10 +45,8 @@ def test_arviz_plots(post, plot):
 
 def test_netcdf_round_trip_keeps_dates_and_row_numbers(tmp_path):
     x, y = base()
-    dates, y[3] = (
-        pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(x.round(3), "D"),
-        np.nan,
-    )
+    dates = pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(x.round(3), "D")
+    y[3] = np.nan
     tree = bsp.fit(np.tile(dates, 2), np.tile(y, 2)).to_arviz(100)
     tree.to_netcdf(tmp_path / "fit.nc")
     back = az.from_netcdf(tmp_path / "fit.nc")

@@ -44,10 +44,8 @@ def test_bands_match_a_very_fine_rule(problem, sigma, m):
     live = log_weights > log_weights.max() - 30
     weights, noise = np.exp(log_weights[live] - logsumexp(log_weights)), smoothing.model.noise
     _, means, variances = next(smoothing.model.solver.moments(at, rho[live], 0))
-    means, scales = (
-        data.offset + data.scale * means,
-        data.scale * np.sqrt(variances * noise.variance(squares[live])),
-    )
+    means = data.offset + data.scale * means
+    scales = data.scale * np.sqrt(variances * noise.variance(squares[live]))
     for prob in 0.5, 0.95, 0.999:
         band = post.band(at, prob=prob)
         for i in range(len(at)):
@@ -114,11 +112,9 @@ def test_marginals_match_a_dense_gp(prior):
 )
 def test_prior_on_df(prior):
     x, y = base(20, noise=0.6)
-    post, gp, lam = (
-        bsp.fit(x, y, df=prior),
-        twins.DenseGP(x, y),
-        np.exp(np.linspace(-20, 30, 500_001)),
-    )
+    post = bsp.fit(x, y, df=prior)
+    gp = twins.DenseGP(x, y)
+    lam = np.exp(np.linspace(-20, 30, 500_001))
     shrink = gp.eigenvalues / np.add.outer(lam, gp.eigenvalues)
     weights = gp.weigh(
         lam, lambda lam: prior.logpdf(gp.df(lam)) + np.log((shrink * (1 - shrink)).sum(1))

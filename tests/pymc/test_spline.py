@@ -60,10 +60,8 @@ def test_the_posterior_at_one_lam_is_fits(basis, preconditioned):
 
 
 def build(**options):
-    f, g = (
-        Spline("f", X, prior_scale=1, center=True),
-        Spline("g", X, prior_scale=0.5, groups=GROUPS, **options),
-    )
+    f = Spline("f", X, prior_scale=1, center=True)
+    g = Spline("g", X, prior_scale=0.5, groups=GROUPS, **options)
     pm.Normal("y", pm.Normal("level") + f(X) + g(X, GROUPS), pm.HalfNormal("sigma"), observed=Y)
     return f, g
 
@@ -232,10 +230,8 @@ def test_sampling_agrees_with_fit_and_survives_a_file(sampler, tmp_path):
     idata.to_netcdf(tmp_path / "trace.nc")
     with pm.Model():
         f = model()
-    curve, exact = (
-        f.posterior(az.from_netcdf(tmp_path / "trace.nc")),
-        bsp.fit(X, Y, lam=stats.lognorm(2), basis=f.basis),
-    )
+    curve = f.posterior(az.from_netcdf(tmp_path / "trace.nc"))
+    exact = bsp.fit(X, Y, lam=stats.lognorm(2), basis=f.basis)
     assert_allclose(predicted.predictions["mu"].mean(["chain", "draw"]), curve.mean(GRID))
     ours, theirs = curve.band(GRID), exact.band(GRID)
     assert_allclose(
