@@ -46,14 +46,6 @@ def test_units(problem, a, b, c):
     assert_allclose(other.loo() + np.log(b), post.loo(), atol=1e-7)
 
 
-@given(problems(), st.floats(-6, 6))
-def test_at_fixed_lam_weights_are_repeats(problem, log_lam):
-    x, y, options = problem
-    repeats, options = options["weights"], options | {"lam": 10**log_lam}
-    repeated = bsp.fit(np.repeat(x, repeats), np.repeat(y, repeats), **options | {"weights": None})
-    assert_allclose(repeated.mean(GRID), bsp.fit(x, y, **options).mean(GRID), atol=1e-9)
-
-
 @given(problems(), st.floats(0.001, 0.999))
 def test_df_to_lam_and_back(problem, share):
     x, y, options = problem

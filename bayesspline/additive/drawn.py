@@ -9,8 +9,9 @@ import numpy as np
 
 from bayesspline.additive.approximation import Approximation
 from bayesspline.additive.formula import needed_columns
-from bayesspline.additive.model import Draws, complete_rows, read_frame
+from bayesspline.additive.model import Draws
 from bayesspline.additive.predictor import Covariates
+from bayesspline.additive.response import complete_rows, read_frame
 from bayesspline.additive.terms import Smooth
 from bayesspline.arrays import Floats, Ints
 from bayesspline.inputs import arguments
@@ -39,6 +40,13 @@ class Drawn:
 
     def _origin(self, number: int) -> float:
         return self._model.centre if number == 0 else float(np.log(self._model.sigma_unit))
+
+    def _uncentred(self, number: int, places: Ints) -> Floats:
+        """Draws of some coefficients, which hold the data's level if there is no intercept."""
+        model, coef = self._model, self._draws.coefs[number][places]
+        if number or model.level is None:
+            return coef
+        return coef + model.level[places, None] * (model.centre / model.unit)
 
     def _group_coef(self, number: int, term: Smooth, codes: Ints, labels: Any) -> Floats:
         """(groups, columns, draws). A new group's come from the prior, seeded by its label."""
@@ -124,7 +132,7 @@ class Drawn:
     def _coef(self, number: int, term: Smooth, level: Any) -> Floats:
         """Draws of a curve's coefficients in its basis's table."""
         if term.levels is None:
-            coef = self._draws.coefs[number][self._model.predictors[number].places[term]]
+            coef = self._uncentred(number, self._model.predictors[number].places[term])
         else:
             coef = self._group_coef(
                 number, term, term.levels.codes(read_labels([level], "level")), [level]
@@ -156,7 +164,7 @@ class Drawn:
         out: dict[str, Floats] = {}
         for number, predictor in enumerate(model.predictors):
             coef = self._unit(number) * predictor.ordinary.unscaled(
-                draws.coefs[number][: len(predictor.ordinary.names)]
+                self._uncentred(number, np.arange(len(predictor.ordinary.names)))
             )
             out |= {
                 predictor.prefix + name: values

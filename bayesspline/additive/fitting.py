@@ -9,7 +9,8 @@ from formulaic.utils.context import capture_context
 from bayesspline.additive import importance
 from bayesspline.additive.approximation import Approximation
 from bayesspline.additive.families import FAMILIES
-from bayesspline.additive.model import Draws, Specification, read_frame
+from bayesspline.additive.model import Draws, Specification
+from bayesspline.additive.response import read_frame
 from bayesspline.additive.result import AdditiveModel
 from bayesspline.arrays import Floats
 from bayesspline.inputs import arguments

@@ -204,10 +204,16 @@ class Parsed:
             self.factors.append(Expression.of(term.factors[0]))
 
     @property
+    def covariates(self) -> list[str]:
+        """The names that its right-hand side reads."""
+        return [name for part in [*self.factors, *self.calls] for name in part.names]
+
+    @property
     def names(self) -> list[str]:
         """All the names that it reads."""
-        parts = [*self.factors, *self.calls, *filter(None, [self.response])]
-        return list(dict.fromkeys(name for part in parts for name in part.names))
+        return list(
+            dict.fromkeys([*self.covariates, *(self.response.names if self.response else [])])
+        )
 
 
 def needed_columns(names: list[str], frame: pd.DataFrame, context: Mapping[str, Any]) -> list[str]:

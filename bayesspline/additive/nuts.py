@@ -1,7 +1,6 @@
 """The same model in PyMC, and the route that samples it with NUTS."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -117,7 +116,10 @@ def build(model: Specification) -> pm.Model:
 
 
 def sample(model: Specification, ess: int, rng: np.random.Generator, why: str) -> Draws:
-    """Sample with NUTS, more carefully each time, until the diagnostics pass."""
+    """Sample with NUTS, more carefully each time, until the diagnostics pass.
+
+    The last run is kept unless it is far from passing.
+    """
     import arviz as az
 
     built, names = build(model), _scale_names(model)
@@ -144,11 +146,10 @@ def sample(model: Specification, ess: int, rng: np.random.Generator, why: str) -
         )
         if effective > 0.4 * ess and r_hat <= 1.01 and divergences <= length / 250:
             break
-    else:
-        warnings.warn(
-            f"NUTS did not converge ({precision}), so do not trust this fit. Set tighter priors=, "
-            "or simplify the model.",
-            stacklevel=4,
+    if effective < min(100, 0.4 * ess) or r_hat > 1.05 or divergences > length / 25:
+        raise RuntimeError(
+            f"NUTS did not converge ({precision}), so there is no fit to trust. Set tighter "
+            "priors=, or simplify the model."
         )
     size = 4 * length
     log_scales = np.log([draws_of(trace, name) for name in names]).reshape(len(names), size)

@@ -279,6 +279,15 @@ class Predictor:
         """`fitted`, in one array."""
         return np.concatenate([eta for _, eta in self.fitted(coef)])
 
+    def constant(self) -> Floats | None:
+        """The flat-prior coefficients that make the predictor 1, if there are any."""
+        ones = np.ones(len(self.rows))
+        gram = self.arrow(ones, ones).shared
+        free = np.flatnonzero(self.unpenalised & (self.fixed == 0))
+        coef = np.zeros(self.size + self.count * self.own)
+        coef[free] = np.linalg.lstsq(gram[np.ix_(free, free)], gram[free, -1])[0]
+        return coef if np.abs(self.at_rows(coef[:, None]) - 1).max() < 1e-12 else None
+
     def check_rank(self, arrow: Arrow) -> None:
         """Refuse collinear unpenalised columns."""
         free = np.flatnonzero(self.unpenalised)

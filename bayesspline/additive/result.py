@@ -11,13 +11,13 @@ from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import read_column
 from bayesspline.inputs.groups import read_labels
 from bayesspline.inputs.query import Query
-from bayesspline.posterior import export, student
+from bayesspline.posterior import export
 from bayesspline.posterior.bands import Band
 from bayesspline.posterior.component import SampledCurve, Setting
 from bayesspline.posterior.curve import Seed
 from bayesspline.posterior.marginals import Sampled
-from bayesspline.posterior.report import counted
-from bayesspline.posterior.sampled import DrawnLaw
+from bayesspline.posterior.report import counted, duplicates_note
+from bayesspline.posterior.sampled import DrawnLaw, sample_limits
 from bayesspline.posterior.summary import Summary
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class AdditiveModel(Drawn):
         kind
             "credible", or "predictive" for a new observation of the mean weight.
         """
-        tail = (1 - arguments.probability(prob)) / 2
+        tail = arguments.tail(prob)
         kind = arguments.one_of("kind", kind, ["credible", "predictive"])
         if kind == "predictive" and scale != "response":
             raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
@@ -103,12 +103,10 @@ class AdditiveModel(Drawn):
         mean, lower, upper = out = np.full((3, count), np.nan)
         for places, values in blocks:
             if noises is None:
-                limits = np.quantile(np.sort(values), [tail, 1 - tail], axis=1)
+                limits = sample_limits(values, tail)
             else:
-                sds = next(noises)[1] / self._model.weight_unit**0.5
-                limits = student.limits(
-                    values, sds, np.full(self._size, 1 / self._size), np.inf, tail
-                )
+                sds = next(noises)[1] / self._model.response.typical_size**0.5
+                limits = sample_limits(values, tail, sds)
             out[:, places] = values.mean(axis=1), *limits
         return Band(np.arange(count), mean, lower, upper, prob, kind, False)
 
@@ -238,7 +236,7 @@ class AdditiveModel(Drawn):
             if t.basis is None
         }
         number, term = terms[arguments.one_of("The term", name, terms)]
-        tail = (1 - arguments.probability(prob)) / 2
+        tail = arguments.tail(prob)
         draws = (
             self._unit(number)
             * self._draws.coefs[number][self._model.predictors[number].places[term][:, 0]]
@@ -300,12 +298,14 @@ class AdditiveModel(Drawn):
         response, notes = self._model.response, list(self._notes)
         facts = {
             "family": self._model.family.name,
-            "data": counted(len(response.y), "row"),
+            "data": counted(response.n_rows, "row"),
             "route": self.route,
             "precision": self._draws.precision,
         }
-        if response.missing:
-            notes.append(f"Left out: {counted(response.missing, 'row')} with a missing value.")
+        if response.n_missing:
+            notes.append(f"Left out: {counted(response.n_missing, 'row')} with a missing value.")
+        if len(response.y) < response.n_rows:
+            notes.append(duplicates_note(len(response.y)))
         draws = self._scalars | {f"{name} df": df for name, df in self._degrees.items()}
         return Summary.of(
             self._model.formula,

@@ -156,9 +156,7 @@ class Solution:
             The probability inside each.
         """
         variance, dof = self._spread
-        half = stdtrit(dof, (1 + arguments.probability(prob)) / 2) * np.sqrt(
-            self._diagonals[0] * variance
-        )
+        half = stdtrit(dof, 1 - arguments.tail(prob)) * np.sqrt(self._diagonals[0] * variance)
         return self.coef - half, self.coef + half
 
     def draws(self, size: int = 1000, rng: Seed = None) -> Floats:

@@ -44,6 +44,11 @@ def probability(value: Any) -> float:
     return float(value)
 
 
+def tail(prob: Any) -> float:
+    """The probability on each side of an equal-tailed interval."""
+    return (1 - probability(prob)) / 2
+
+
 def one_of(name: str, value: Any, options: Iterable[str]) -> str:
     """Check that an argument is one of some strings."""
     options = list(options)

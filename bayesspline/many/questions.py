@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesspline.arrays import Floats
+from bayesspline.inputs import arguments
 from bayesspline.inputs.query import Query
 from bayesspline.many.fitted import Fitted, Together
 from bayesspline.many.panels import Panel, sorted_places
@@ -167,7 +168,7 @@ class Limits(AtPoints):
             if self.kind == "predictive":
                 with np.errstate(divide="ignore"):
                     new = NewRows(np.arange(len(points)), unit[part] / weights[:, part])
-            tail = (1 - self.prob) / 2
+            tail = arguments.tail(self.prob)
             limits.append(group.law(part).limits(_own(points, part), self.deriv, tail, new))
             if new is not None:
                 limits[-1][:, np.isnan(new.variance)] = np.nan
@@ -249,7 +250,7 @@ class SummaryRow(Question):
 
     def answer(self, block: Fitted) -> np.ndarray:
         out = np.empty(len(block.panel), self.dtype)
-        tail = (1 - self.prob) / 2
+        tail = arguments.tail(self.prob)
         out["rows"], out["reason"] = block.n_rows, block.reasons
         for name in PARAMETERS:
             quantiles = Parameter(name, (0.5, tail, 1 - tail)).answer(block)

@@ -67,7 +67,7 @@ class Marginals:
         prob
             The probability inside each.
         """
-        tail = (1 - arguments.probability(prob)) / 2
+        tail = arguments.tail(prob)
         values = self._ask(tail, 1 - tail)
         return self._label(values[..., 0]), self._label(values[..., 1])
 

@@ -210,7 +210,7 @@ class Curve(ABC):
             bands.simultaneous_size(prob, len(query.points if new is None else new.place))
         limits = np.empty((3, 0))
         if len(query.points):
-            limits = law.limits(query.points, deriv, (1 - prob) / 2, new)
+            limits = law.limits(query.points, deriv, arguments.tail(prob), new)
             if simultaneous:
                 limits = bands.widen(
                     law, query.points, deriv, new, limits, prob, np.random.default_rng(rng)

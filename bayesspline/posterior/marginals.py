@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammaln, poch, polygamma
 
 from bayesspline.arrays import Floats, PerCurve, weigh
-from bayesspline.inputs.arguments import probability
+from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import Axis
 from bayesspline.posterior import mixtures, student
 
@@ -50,7 +50,9 @@ class Marginal(ABC):
         prob
             One probability or several, strictly between 0 and 1.
         """
-        values = self._quantiles(np.array([probability(p) for p in np.ravel(prob).tolist()]))
+        values = self._quantiles(
+            np.array([arguments.probability(p) for p in np.ravel(prob).tolist()])
+        )
         return self._axis.restore(values if np.ndim(prob) else float(values[0]))
 
     def interval(self, prob: float = 0.95) -> tuple[Any, Any]:
@@ -61,7 +63,7 @@ class Marginal(ABC):
         prob
             The probability inside it.
         """
-        tail = (1 - probability(prob)) / 2
+        tail = arguments.tail(prob)
         lower, upper = self._quantiles(np.array([tail, 1 - tail])).tolist()
         return self._axis.restore(lower), self._axis.restore(upper)
 

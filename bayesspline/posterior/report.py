@@ -20,6 +20,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def duplicates_note(cases: int) -> str:
+    """What a summary says of ties that were merged."""
+    return (
+        "y never varies within a tie, so the ties are taken for duplicates. Each counts as one row "
+        f"with the summed weight: {cases:,} in all."
+    )
+
+
 def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary:
     """The summary of a fit."""
     model, data = smoothing.model, smoothing.model.observations
@@ -86,11 +94,7 @@ def _data_notes(smoothing: Smoothing) -> list[str]:
     if weightless:
         notes.append(f"Left out: {counted(weightless, 'row')} with a weight of zero.")
     if data.count < data.n_rows:
-        notes.append(
-            "y never varies within tied x, so the ties are taken for duplicates. Each counts as "
-            "one "
-            f"row with the summed weight: {data.count:,} in all."
-        )
+        notes.append(duplicates_note(data.count))
     if data.axis.kind != "numbers":
         notes.append("x counts in days, in lam and in derivatives.")
     return notes

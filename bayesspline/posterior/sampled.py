@@ -18,6 +18,14 @@ if TYPE_CHECKING:
     from scipy.interpolate import PPoly
 
 
+def sample_limits(draws: Floats, tail: float, noise: Floats | None = None) -> Floats:
+    """Both limits for each row of draws, or for the draws plus normal noise of sd `noise`."""
+    if noise is None:
+        # Sorting is vectorised, and so quicker than the selection that np.quantile would make.
+        return np.quantile(np.sort(draws), [tail, 1 - tail], axis=1)
+    return student.limits(draws, noise, np.full(draws.shape[1], 1 / draws.shape[1]), np.inf, tail)
+
+
 @dataclass(frozen=True)
 class DrawnLaw:
     """A `Law` from equally weighted draws: `coef` is (table's functions, draws)."""
@@ -44,17 +52,10 @@ class DrawnLaw:
         parts = []
         points = points if new is None else points[new.place]
         for where, values in self._blocks(points, deriv):
-            if new is None or self.sigma is None:
-                ends = np.quantile(np.sort(values), [tail, 1 - tail], axis=1)
-            else:
-                weights = np.full(len(self.sigma), 1 / len(self.sigma))
-                ends = student.limits(
-                    values,
-                    np.outer(np.sqrt(new.variance[where]), self.sigma),
-                    weights,
-                    np.inf,
-                    tail,
-                )
+            noise = None
+            if new is not None and self.sigma is not None:
+                noise = np.outer(np.sqrt(new.variance[where]), self.sigma)
+            ends = sample_limits(values, tail, noise)
             parts.append(np.vstack([values.mean(axis=1), ends]))
         return np.hstack(parts)
 

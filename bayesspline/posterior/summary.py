@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bayesspline.inputs.arguments import probability
+from bayesspline.inputs import arguments
 from bayesspline.posterior.marginals import Marginal
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Summary:
         """Build a summary whose table has a row for each of `marginals`."""
         import pandas as pd
 
-        tail = (1 - probability(prob)) / 2
+        tail = arguments.tail(prob)
         rows = [marginal.quantile([0.5, tail, 1 - tail]) for marginal in marginals.values()]
         return cls(
             title,

@@ -60,8 +60,8 @@ class Spline:
     center
         Whether the curve sums to zero over x, for use beside an intercept.
     basis, penalty
-        As for `bayesspline.fit`. The default is a cubic `BSpline` of 30 functions, or of 10 with
-        groups.
+        As for `bayesspline.fit`. The default is a cubic `BSpline` of 10 n^(2/9) functions for n
+        rows and at least 30, or of 10 with groups.
     groups
         A label for each row, to give each group its own curve.
     pooling
@@ -170,9 +170,10 @@ class Spline:
             if penalty is None and getattr(basis, "degree", 3) > order:
                 penalty = order + 1
         if basis is None:
-            basis = BSpline(
-                n_basis=min(DEFAULT_SIZE if groups is None else GROUP_SIZE, len(rows.points) + 2)
-            )
+            # At this rate the basis's bias stays below the error of a cubic spline as n grows.
+            size = max(DEFAULT_SIZE, round(10 * len(rows) ** (2 / 9)))
+            size = size if groups is None else GROUP_SIZE
+            basis = BSpline(n_basis=min(size, len(rows.points) + 2))
         self.basis = bind(basis, rows.points, axis, penalty)
         if constraint is not None:
             constraints.check(constraint, self.basis)

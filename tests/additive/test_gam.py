@@ -222,6 +222,48 @@ def test_a_default_basis_grows_and_a_given_one_is_flagged():
     assert "too small" in repr(bsp.gam("y ~ s(x, n_basis=6)", {"x": x, "y": y}))
 
 
+def test_a_bootstrap_sample_is_fit_of_the_same_sample():
+    x, y = (values[np.random.default_rng(0).integers(60, size=60)] for values in base())
+    model = bsp.gam("y ~ s(x, n_basis=15)", {"x": x, "y": y}, ess=10_000)
+    exact = bsp.fit(x, y, basis=bsp.BSpline(n_basis=15))
+    for kind in "credible", "predictive":
+        ours, theirs = model.band({"x": GRID}, kind=kind), exact.band(GRID, kind=kind)
+        assert_allclose((ours.upper - theirs.upper) / exact.sd(GRID), 0, atol=0.07)
+    assert model.summary().notes == exact.summary().notes
+    assert model.summary().facts["data"] == "60 rows"
+    assert len(model.mean()) == 60
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + f + s(x)", "y ~ 0 + s(x)"])
+def test_a_large_offset_without_an_intercept(formula):
+    model, moved = bsp.gam(formula, D), bsp.gam(formula, D.assign(y=D.y + 1e9))
+    assert_allclose(moved.band().upper - 1e9, model.band().upper, 0, 1e-4)
+    levels = [f"f[{level}]" for level in D.f] if "f" in formula else []
+    parts = moved.term("s(x)").mean() + (
+        moved.summary().table["median"][levels].to_numpy() if levels else 0
+    )
+    assert_allclose(parts, moved.mean(), 0, 0.02)
+
+
+def test_nuts_that_does_not_converge_is_an_error(monkeypatch):
+    import pymc as pm
+
+    sample = pm.sample
+    monkeypatch.setattr(pm, "sample", lambda *_, **options: sample(8, **options | {"tune": 3}))
+    with pytest.raises(RuntimeError, match="did not converge"):
+        bsp.gam("y ~ z + re(g)", D, route="nuts")
+
+
+def test_to_pymc_has_the_likelihood_of_its_coefficients():
+    built = bsp.gam("count ~ z", D, "poisson").to_pymc()
+    point = built.initial_point()
+    coef, log_likelihood = built.compile_fn(
+        [*built.replace_rvs_by_values([built["coef"]]), built.observedlogp], mode="FAST_COMPILE"
+    )(point)
+    eta = np.log(D["count"] + 0.5).mean() + coef[0] + coef[1] * stats.zscore(D.z)
+    assert_allclose(log_likelihood, stats.poisson.logpmf(D["count"], np.exp(eta)).sum())
+
+
 def test_separation_gives_a_proper_posterior():
     model = bsp.gam("y ~ x", {"x": np.arange(20), "y": np.arange(20) > 9}, "bernoulli")
     assert 0 < model.summary().table.loc["x", "lower"] < model.summary().table.loc["x", "upper"] < 3
