@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint figures
+.PHONY: demo test lint docs wheel figures
 
 demo: $(READY)
 	$(BIN)/python examples/motorcycle.py
@@ -16,6 +16,15 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/sphinx-build -q -W -E --keep-going docs build/docs
+
+# Builds the wheel, installs it alone outside the checkout, and uses it there.
+wheel: $(READY)
+	rm -rf dist
+	$(BIN)/python -m build -q
+	PYTHON=$(PYTHON) .ci/installed dist/*.whl
 
 figures: $(READY)
 	for script in examples/*.py; do FIGURES=docs/figures $(BIN)/python $$script || exit 1; done

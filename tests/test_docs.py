@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import bayesspline.pymc
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,3 +29,8 @@ def test_example(script, tmp_path, monkeypatch):
     monkeypatch.setenv("FIGURES", str(tmp_path))
     runpy.run_path(str(script), run_name="__main__")
     assert list(tmp_path.glob("*.png"))
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^\.\. auto\w+:: (\w+)", (ROOT / "docs/api.md").read_text(), re.M)
+    assert sorted(listed) == sorted([*bayesspline.__all__, *bayesspline.pymc.__all__])

@@ -18,7 +18,7 @@ from bayesspline.posterior.curve import Seed
 from bayesspline.posterior.marginals import Sampled
 from bayesspline.posterior.report import counted, duplicates_note
 from bayesspline.posterior.sampled import DrawnLaw, sample_limits
-from bayesspline.posterior.summary import Summary
+from bayesspline.posterior.summary import Summary, tabulate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -307,7 +307,7 @@ class AdditiveModel(Drawn):
         if len(response.y) < response.n_rows:
             notes.append(duplicates_note(len(response.y)))
         draws = self._scalars | {f"{name} df": df for name, df in self._degrees.items()}
-        return Summary.of(
+        return tabulate(
             self._model.formula,
             facts,
             {name: Sampled(values) for name, values in draws.items()},

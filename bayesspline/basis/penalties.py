@@ -60,7 +60,7 @@ def reproducing_kernel(s: Any, t: Any = None, *, penalty: int = 2, origin: float
     s, t
         The points of the rows and of the columns. `t` defaults to `s`.
     penalty
-        m.
+        The derivative that is penalised, m.
     origin
         Where the process starts. One near the points keeps the matrix well scaled.
 

@@ -14,7 +14,7 @@ from bayesspline.posterior import export
 from bayesspline.posterior.curve import Curve, Seed
 from bayesspline.posterior.law import Law
 from bayesspline.posterior.marginals import Marginal, Sampled
-from bayesspline.posterior.summary import Summary
+from bayesspline.posterior.summary import Summary, tabulate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -95,7 +95,7 @@ class SampledCurve(Curve):
         """
         facts = {"curve": "a knot at every x" if self._basis is None else repr(self._basis)}
         marginals = {name: Sampled(draws) for name, draws in self._scalars.items()}
-        return Summary.of(f"Posterior of {self._labels[1]}", facts, marginals, prob, self._notes)
+        return tabulate(f"Posterior of {self._labels[1]}", facts, marginals, prob, self._notes)
 
     def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
         """Return draws of the curve, as `f`, in the form that ArviZ reads.

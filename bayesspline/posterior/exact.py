@@ -93,7 +93,7 @@ class Posterior(Curve):
 
     @property
     def coef(self) -> Floats:
-        """The posterior mean of the coefficients: ``basis.design(x) @ coef`` is ``mean(x)``."""
+        """The posterior mean of the coefficients. ``basis.design(x) @ coef`` is ``mean(x)``."""
         basis, smoothing, solver = self.basis, self._smoothing, self._smoothing.model.solver
         if not isinstance(solver, Decomposed):
             assert isinstance(basis, NaturalSpline)

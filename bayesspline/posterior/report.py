@@ -7,7 +7,7 @@ import numpy as np
 from bayesspline.basis.base import Basis
 from bayesspline.posterior import adequacy
 from bayesspline.posterior.smoothing import ChosenSmoothing, IntegratedSmoothing, Smoothing
-from bayesspline.posterior.summary import Summary
+from bayesspline.posterior.summary import Summary, tabulate
 from bayesspline.solvers.summed import Summed
 
 _NAMES = {1: "linear", 2: "cubic", 3: "quintic"}
@@ -54,7 +54,7 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
         notes += _choice_notes(smoothing)
     if basis is not None and not model.unpenalised:
         notes += _size_notes(smoothing)
-    return Summary.of(title, facts, marginals, prob, notes)
+    return tabulate(title, facts, marginals, prob, notes)
 
 
 def _describe(basis: Basis | None, null_size: int) -> str:

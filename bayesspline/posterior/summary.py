@@ -41,28 +41,6 @@ class Summary:
     prob: float
     notes: Sequence[str]
 
-    @classmethod
-    def of(
-        cls,
-        title: str,
-        facts: Mapping[str, str],
-        marginals: Mapping[str, Marginal],
-        prob: float,
-        notes: Sequence[str],
-    ) -> "Summary":
-        """Build a summary whose table has a row for each of `marginals`."""
-        import pandas as pd
-
-        tail = arguments.tail(prob)
-        rows = [marginal.quantile([0.5, tail, 1 - tail]) for marginal in marginals.values()]
-        return cls(
-            title,
-            facts,
-            pd.DataFrame(rows, list(marginals), ["median", "lower", "upper"]),
-            prob,
-            notes,
-        )
-
     def to_frame(self) -> "pd.DataFrame":
         """Return a copy of the table."""
         return self.table.copy()
@@ -92,3 +70,19 @@ class Summary:
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><strong>{html.escape(self.title)}</strong>{facts}</p>{table}<ul>{notes}</ul></div>"
         )
+
+
+def tabulate(
+    title: str,
+    facts: Mapping[str, str],
+    marginals: Mapping[str, Marginal],
+    prob: float,
+    notes: Sequence[str],
+) -> Summary:
+    """A summary whose table has a row for each of `marginals`."""
+    import pandas as pd
+
+    tail = arguments.tail(prob)
+    rows = [marginal.quantile([0.5, tail, 1 - tail]) for marginal in marginals.values()]
+    table = pd.DataFrame(rows, list(marginals), ["median", "lower", "upper"])
+    return Summary(title, facts, table, prob, notes)
