@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesspline.additive.families import Gaussian
-from bayesspline.additive.model import Specification
+from bayesspline.additive.model import Draws, Specification
 from bayesspline.arrays import Floats
 from bayesspline.posterior.priors import log_amplitude_prior
 from bayesspline.progress import slices
@@ -180,6 +180,14 @@ class Approximation:
             self._sites(1, information, self._eta[:, 0] + slope / information),
         ]
         return float(np.sqrt(np.mean((self._eta - before) ** 2)))
+
+    def settle(self, draws: Draws) -> None:
+        """Fit the quadratics to final draws, so that df and residuals are the posterior's."""
+        some = slice(None, None, len(draws.noise) // 500 or 1)
+        log_scales = draws.log_scales[:, some]
+        if not self.model.conjugate:
+            shares = np.full(log_scales.shape[1], 1 / log_scales.shape[1])
+            self.match(log_scales, [coef[:, some] for coef in draws.coefs], shares)
 
     def improve(self, centre: Floats, rng: np.random.Generator) -> float:
         """One Newton step at one value of the hyperparameters. Returns how far it went."""

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from bayesspline.additive.approximation import Approximation
 from bayesspline.additive.formula import needed_columns
 from bayesspline.additive.model import Draws
-from bayesspline.additive.predictor import Covariates
+from bayesspline.additive.predictor import Covariates, Predictor
 from bayesspline.additive.response import complete_rows, read_frame
 from bayesspline.additive.terms import Smooth
 from bayesspline.arrays import Floats, Ints
@@ -18,153 +20,176 @@ from bayesspline.inputs import arguments
 from bayesspline.inputs.groups import read_labels
 from bayesspline.progress import slices, track
 
-_DF_DRAWS = 200
+# df costs a factorisation for each draw and term, so it takes one draw in ten, but at least 200.
+_DF_STEP, _DF_DRAWS = 10, 200
+# Values in a block of draws.
+_BLOCK = 2**19
 # Names that the ArviZ export uses.
 _RESERVED = "chain", "draw", "row", "mean_of_y"
 
 
+def _by_group(columns: Floats, group: Ints) -> sparse.csr_array:
+    """The design in which each group has its own copy of the columns."""
+    rows, width = columns.shape
+    places = width * group[:, None] + np.arange(width)
+    return sparse.csr_array((columns.ravel(), places.ravel(), width * np.arange(rows + 1)))
+
+
 class Drawn:
-    """What `AdditiveModel` computes from its draws. Predictor number 0 is the mean's."""
+    """A model with its draws. Predictor number 0 is the mean's, and 1 is log sigma's.
 
-    def __init__(
-        self, approximation: Approximation, draws: Draws, data: Any, notes: list[str]
-    ) -> None:
-        self._approximation = approximation
-        self._model = approximation.model
-        self._draws = draws
-        self._notes = notes
-        self._data, self._size = data, len(draws.noise)
+    `data` is the fitted table, and `size` the number of draws.
+    """
 
-    def _unit(self, number: int) -> float:
-        return self._model.unit if number == 0 else 1.0
+    def __init__(self, approximation: Approximation, draws: Draws, data: pd.DataFrame) -> None:
+        self._approximation, self.model = approximation, approximation.model
+        self.draws, self.size = draws, len(draws.noise)
+        self.data = data
+
+    def unit(self, number: int) -> float:
+        """What turns a predictor's coefficients into the user's units."""
+        return self.model.unit if number == 0 else 1.0
 
     def _origin(self, number: int) -> float:
-        return self._model.centre if number == 0 else float(np.log(self._model.sigma_unit))
+        return self.model.centre if number == 0 else float(np.log(self.model.sigma_unit))
 
-    def _uncentred(self, number: int, places: Ints) -> Floats:
+    def uncentred(self, number: int, places: Ints) -> Floats:
         """Draws of some coefficients, which hold the data's level if there is no intercept."""
-        model, coef = self._model, self._draws.coefs[number][places]
+        model, coef = self.model, self.draws.coefs[number][places]
         if number or model.level is None:
             return coef
         return coef + model.level[places, None] * (model.centre / model.unit)
 
-    def _group_coef(self, number: int, term: Smooth, codes: Ints, labels: Any) -> Floats:
+    def group_coef(self, number: int, term: Smooth, labels: Any) -> Floats:
         """(groups, columns, draws). A new group's come from the prior, seeded by its label."""
-        predictor, levels = self._model.predictors[number], term.levels
+        predictor, levels = self.model.predictors[number], term.levels
         assert levels is not None
-        out = self._draws.coefs[number][predictor.places[term][np.minimum(codes, len(levels) - 1)]]
+        codes = levels.codes(read_labels(labels, "level"))
+        out = self.draws.coefs[number][predictor.places[term][np.minimum(codes, len(levels) - 1)]]
         new = np.flatnonzero(codes >= len(levels))
         if not len(new):
             return out
-        log_scales = self._model.split(self._draws.log_scales)[number]
+        log_scales = self.model.split(self.draws.log_scales)[number]
         precision = predictor.precisions(log_scales)[predictor.slots(term)[0]]
         for k in new:
-            rng = np.random.default_rng(
-                zlib.crc32(f"{term.label}{labels[k]}".removesuffix(".0").encode())
-            )
-            out[k] = rng.standard_normal(precision.shape) * self._draws.noise / np.sqrt(precision)
+            seed = zlib.crc32(f"{term.label}{labels[k]}".removesuffix(".0").encode())
+            normals = np.random.default_rng(seed).standard_normal(precision.shape)
+            out[k] = normals * self.draws.noise / np.sqrt(precision)
         return out
 
-    def _eta(self, number: int, table: Covariates, rows: slice) -> Floats:
-        """Draws of a predictor at some rows, in the user's units."""
-        predictor, coef = self._model.predictors[number], self._draws.coefs[number]
-        eta = table.ordinary[rows] @ coef[: table.ordinary.shape[1]]
+    def eta(self, number: int, table: Covariates, rows: slice, average: bool = False) -> Floats:
+        """Draws of a predictor at some rows, in the user's units, or their average alone."""
+
+        def kept(coef: Floats) -> Floats:
+            coef = coef.reshape(-1, self.size)
+            return coef.mean(axis=1, keepdims=True) if average else coef
+
+        predictor, coef = self.model.predictors[number], self.draws.coefs[number]
+        eta = table.ordinary[rows] @ kept(coef[: table.ordinary.shape[1]])
         for term, values in table.values.items():
             columns = term.columns(values, rows)
             if values.codes is None:
-                eta += columns @ coef[predictor.places[term]]
+                eta += columns @ kept(coef[predictor.places[term]])
                 continue
-            codes, first, index = np.unique(
-                values.codes[rows], return_index=True, return_inverse=True
-            )
-            for k, own in enumerate(
-                self._group_coef(number, term, codes, values.labels[rows][first])
-            ):
-                eta[index == k] += columns[index == k] @ own
-        return self._origin(number) + self._unit(number) * eta + table.offset[rows, None]
+            _, first, group = np.unique(values.codes[rows], return_index=True, return_inverse=True)
+            for part in slices(len(first), _BLOCK // self.size):
+                own = self.group_coef(number, term, values.labels[rows][first[part]])
+                members = np.flatnonzero((part.start <= group) & (group < part.stop))
+                eta[members] += _by_group(columns[members], group[members] - part.start) @ kept(own)
+        eta *= self.unit(number)
+        eta += (self._origin(number) + table.offset[rows])[:, None]
+        return eta
 
-    def _extra(self, tables: list[Covariates], rows: slice) -> Any:
+    def extra(self, tables: list[Covariates], rows: slice) -> Any:
         """Draws of sigma, or of the negative binomial's shape."""
         if len(tables) > 1:
-            return np.exp(self._eta(1, tables[1], rows))
-        return self._scalars.get(self._model.family.extra or "", np.ones(self._size))
+            return np.exp(self.eta(1, tables[1], rows))
+        return self.scalars.get(self.model.family.extra or "", np.ones(self.size))
 
-    def _stream(
-        self, frame: Any, scale: str, groups: bool
-    ) -> tuple[int, Iterator[tuple[Ints, Floats]]]:
-        """The number of rows, and blocks of positions with their draws."""
-        model = self._model
-        frame = self._data if frame is None else read_frame(frame)
-        scale = arguments.one_of(
-            "scale",
-            scale,
-            ["response", "link", "observation", *["sigma"] * (model.family.extra == "sigma")],
-        )
-        predictors = model.predictors if scale in ("observation", "sigma") else model.predictors[:1]
-        names = [
-            name
-            for p in predictors
-            for part in [*p.parsed.factors, *p.calls(groups)]
-            for name in part.names
+    def read(self, frame: Any, scale: str, groups: bool) -> tuple[pd.DataFrame, Ints, pd.DataFrame]:
+        """The rows of a table that can be predicted, their positions, and the whole table."""
+        model = self.model
+        frame = self.data if frame is None else read_frame(frame)
+        scales = ["response", "link", "observation", *["sigma"] * (model.family.extra == "sigma")]
+        arguments.one_of("scale", scale, scales)
+        parts = [
+            part for p in self._predictors(scale) for part in [*p.parsed.factors, *p.calls(groups)]
         ]
-        names += [model.trials] * (scale == "observation" and model.trials is not None)
-        rows, used = complete_rows(
-            frame, needed_columns(list(dict.fromkeys(names)), frame, model.context)
-        )
+        names = [name for part in parts for name in part.names]
+        if scale == "observation" and model.trials is not None:
+            names.append(model.trials)
+        columns = needed_columns(list(dict.fromkeys(names)), frame, model.context)
+        return *complete_rows(frame, columns), frame
+
+    def _predictors(self, scale: str) -> list[Predictor]:
+        return self.model.predictors[: 2 if scale in ("observation", "sigma") else 1]
+
+    def _tables(self, rows: pd.DataFrame, scale: str, groups: bool) -> list[Covariates]:
         with np.errstate(all="ignore"):
-            tables = [predictor.read(rows, groups) for predictor in predictors] if len(used) else []
+            return [p.read(rows, groups) for p in self._predictors(scale) if len(rows)]
 
-        def blocks() -> Iterator[tuple[Ints, Floats]]:
-            rng = np.random.default_rng(0)
-            for part in track(slices(len(used), 2**19 // self._size), "Predicting"):
-                values = self._eta(0, tables[0], part)
-                if scale == "response":
-                    values = model.family.mean(values)
-                elif scale == "sigma":
-                    values = np.broadcast_to(self._extra(tables, part), values.shape)
-                elif scale == "observation":
-                    size = model.new_size(rows, part)[:, None]
-                    values = model.family.draw(size, values, self._extra(tables, part), rng)
-                yield used[part], values
+    def blocks(
+        self, rows: pd.DataFrame, scale: str, groups: bool
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Stream the draws at complete rows."""
+        family, tables = self.model.family, self._tables(rows, scale, groups)
+        rng = np.random.default_rng(0)
+        for part in track(slices(len(rows), _BLOCK // self.size), "Predicting"):
+            values = self.eta(0, tables[0], part)
+            if scale == "response":
+                values = family.mean(values)
+            elif scale == "sigma":
+                values = np.broadcast_to(self.extra(tables, part), values.shape)
+            elif scale == "observation":
+                size = self.model.new_size(rows, part)[:, None]
+                values = family.draw(size, values, self.extra(tables, part), rng)
+            yield part, values
 
-        return len(frame), blocks()
+    def means(self, rows: pd.DataFrame, scale: str, groups: bool) -> Floats:
+        """The posterior mean at complete rows. On a linear scale it needs no draws at them."""
+        out = np.empty(len(rows))
+        if scale == "link" or (scale == "response" and self.model.family.name == "gaussian"):
+            tables = self._tables(rows, scale, groups)
+            for part in slices(len(rows), _BLOCK // 16):
+                out[part] = self.eta(0, tables[0], part, average=True)[:, 0]
+            return out
+        for part, values in self.blocks(rows, scale, groups):
+            out[part] = values.mean(axis=1)
+        return out
 
-    def _coef(self, number: int, term: Smooth, level: Any) -> Floats:
-        """Draws of a curve's coefficients in its basis's table."""
-        if term.levels is None:
-            coef = self._uncentred(number, self._model.predictors[number].places[term])
-        else:
-            coef = self._group_coef(
-                number, term, term.levels.codes(read_labels([level], "level")), [level]
-            )[0]
-        return self._unit(number) * term.functions @ coef
+    def take(self, rows: pd.DataFrame, scale: str, groups: bool, chosen: Ints) -> Floats:
+        """Some of the draws at complete rows, of shape (draws, rows)."""
+        arguments.refuse_too_many(len(chosen), len(rows), f"{len(rows):,} rows")
+        out = np.empty((len(chosen), len(rows)))
+        for part, values in self.blocks(rows, scale, groups):
+            out[:, part] = values[:, chosen].T
+        return out
 
     @cached_property
-    def _residuals(self) -> Floats:
+    def residuals(self) -> Floats:
         """Working residuals, on the link scale."""
-        return self._model.unit * self._approximation.residuals(
-            0, self._draws.coefs[0].mean(axis=1)
-        )
+        return self.model.unit * self._approximation.residuals(0, self.draws.coefs[0].mean(axis=1))
 
     @cached_property
-    def _degrees(self) -> dict[str, Floats]:
-        log_scales = self._draws.log_scales[:, :: self._size // _DF_DRAWS or 1]
+    def degrees(self) -> dict[str, Floats]:
+        """Draws of each term's df."""
+        log_scales = self.draws.log_scales[:, :: min(self.size // _DF_DRAWS or 1, _DF_STEP)]
         return {
             predictor.prefix + term.label: df
-            for number, predictor in enumerate(self._model.predictors)
+            for number, predictor in enumerate(self.model.predictors)
             for term, df in zip(
                 predictor.terms, self._approximation.degrees(number, log_scales), strict=True
             )
         }
 
     @cached_property
-    def _scalars(self) -> dict[str, Floats]:
+    def scalars(self) -> dict[str, Floats]:
         """Draws of the ordinary coefficients, the scales and sigma, in the user's units."""
-        model, draws = self._model, self._draws
+        model, draws = self.model, self.draws
         out: dict[str, Floats] = {}
         for number, predictor in enumerate(model.predictors):
-            coef = self._unit(number) * predictor.ordinary.unscaled(
-                self._uncentred(number, np.arange(len(predictor.ordinary.names)))
+            coef = self.unit(number) * predictor.ordinary.unscaled(
+                self.uncentred(number, np.arange(len(predictor.ordinary.names)))
             )
             out |= {
                 predictor.prefix + name: values
@@ -176,7 +201,7 @@ class Drawn:
             zip(model.predictors, model.split(draws.log_scales), strict=False)
         ):
             out |= {
-                scale.name: self._unit(number) * draws.noise * np.exp(values)
+                scale.name: self.unit(number) * draws.noise * np.exp(values)
                 for scale, values in zip(predictor.scales, logs, strict=True)
             }
         extras = {"sigma": draws.noise * model.sigma_unit} if model.conjugate else {}

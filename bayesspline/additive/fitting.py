@@ -8,6 +8,7 @@ from formulaic.utils.context import capture_context
 
 from bayesspline.additive import importance
 from bayesspline.additive.approximation import Approximation
+from bayesspline.additive.drawn import Drawn
 from bayesspline.additive.families import FAMILIES
 from bayesspline.additive.model import Draws, Specification
 from bayesspline.additive.response import read_frame
@@ -107,12 +108,9 @@ def gam(
         draws = nuts.sample(
             model, ess, rng, draws and f", since importance sampling failed its check ({draws})"
         )
-    return AdditiveModel(
-        approximation,
-        draws,
-        frame[[*dict.fromkeys([*model.columns, *filter(None, [model.trials])])]].copy(deep=False),
-        notes,
-    )
+        approximation.settle(draws)
+    columns = [*dict.fromkeys([*model.columns, *filter(None, [model.trials])])]
+    return AdditiveModel(Drawn(approximation, draws, frame[columns].copy(deep=False)), notes)
 
 
 def _too_small(

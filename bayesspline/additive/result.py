@@ -3,47 +3,41 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from bayesspline.additive import export
+from bayesspline.additive.curves import Terms
 from bayesspline.additive.drawn import Drawn
-from bayesspline.additive.terms import Smooth
 from bayesspline.arrays import Floats
 from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import read_column
-from bayesspline.inputs.groups import read_labels
-from bayesspline.inputs.query import Query
-from bayesspline.posterior import export
 from bayesspline.posterior.bands import Band
-from bayesspline.posterior.component import SampledCurve, Setting
+from bayesspline.posterior.component import SampledCurve
 from bayesspline.posterior.curve import Seed
 from bayesspline.posterior.marginals import Sampled
 from bayesspline.posterior.report import counted, duplicates_note
-from bayesspline.posterior.sampled import DrawnLaw, sample_limits
+from bayesspline.posterior.sampled import sample_limits
 from bayesspline.posterior.summary import Summary, tabulate
 
 if TYPE_CHECKING:
-    import pandas as pd
     import pymc as pm
     import xarray as xr
 
-_SHOWN_GROUPS = 60
 
-
-def _safe_name(name: str) -> str:
-    """A name that netCDF accepts."""
-    return name.replace("/", " over ")
-
-
-class AdditiveModel(Drawn):
+class AdditiveModel:
     """The posterior of an additive model. `gam` makes it.
 
     Methods that take a `frame` return a value for each of its rows, with NaN where a covariate
     is missing. None means the table that was fitted.
     """
 
+    def __init__(self, drawn: Drawn, notes: list[str]) -> None:
+        self._drawn, self._model, self._notes = drawn, drawn.model, notes
+        self._terms = Terms(drawn)
+
     @property
     def route(self) -> str:
         """How the posterior was computed."""
-        return self._draws.route
+        return self._drawn.draws.route
 
     @arguments.checks_keywords
     def mean(self, frame: Any = None, *, scale: str = "response", groups: bool = True) -> Floats:
@@ -60,10 +54,9 @@ class AdditiveModel(Drawn):
             Whether to include the terms with groups. A new group's come from the prior. False
             gives the population alone, and needs no column of groups.
         """
-        count, blocks = self._stream(frame, scale, groups)
-        out = np.full(count, np.nan)
-        for places, values in blocks:
-            out[places] = values.mean(axis=1)
+        rows, used, frame = self._drawn.read(frame, scale, groups)
+        out = np.full(len(frame), np.nan)
+        out[used] = self._drawn.means(rows, scale, groups)
         return out
 
     @arguments.checks_keywords
@@ -91,24 +84,17 @@ class AdditiveModel(Drawn):
         kind = arguments.one_of("kind", kind, ["credible", "predictive"])
         if kind == "predictive" and scale != "response":
             raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
-        if kind == "predictive" and self._model.family.extra == "sigma":
-            (count, blocks), (_, noises) = (
-                self._stream(frame, name, groups) for name in ("link", "sigma")
-            )
-        else:
-            count, blocks = self._stream(
-                frame, "observation" if kind == "predictive" else scale, groups
-            )
-            noises = None
-        mean, lower, upper = out = np.full((3, count), np.nan)
-        for places, values in blocks:
-            if noises is None:
-                limits = sample_limits(values, tail)
-            else:
-                sds = next(noises)[1] / self._model.response.typical_size**0.5
-                limits = sample_limits(values, tail, sds)
-            out[:, places] = values.mean(axis=1), *limits
-        return Band(np.arange(count), mean, lower, upper, prob, kind, False)
+        drawn, predictive = self._drawn, kind == "predictive"
+        rows, used, frame = drawn.read(frame, "observation" if predictive else scale, groups)
+        # Gaussian noise is added exactly, and any other by drawing it.
+        exact = predictive and self._model.family.extra == "sigma"
+        noises = drawn.blocks(rows, "sigma", groups)
+        scale = "observation" if predictive and not exact else scale
+        mean, lower, upper = out = np.full((3, len(frame)), np.nan)
+        for part, values in drawn.blocks(rows, scale, groups):
+            sds = next(noises)[1] / self._model.response.typical_size**0.5 if exact else None
+            out[:, used[part]] = values.mean(axis=1), *sample_limits(values, tail, sds)
+        return Band(np.arange(len(frame)), mean, lower, upper, prob, kind, False)
 
     @arguments.checks_keywords
     def draws(
@@ -132,53 +118,15 @@ class AdditiveModel(Drawn):
             A seed or a generator, to pick among those.
         """
         size = arguments.whole("size", size, 1)
-        count, blocks = self._stream(frame, scale, groups)
-        arguments.refuse_too_many(size, count, f"{count:,} rows")
-        out = np.full((size, count), np.nan)
-        chosen = np.resize(np.random.default_rng(rng).permutation(self._size), size)
-        for places, values in blocks:
-            out[:, places] = values[:, chosen].T
+        rows, used, frame = self._drawn.read(frame, scale, groups)
+        chosen = np.resize(np.random.default_rng(rng).permutation(self._drawn.size), size)
+        values = self._drawn.take(rows, scale, groups, chosen)
+        if len(used) == len(frame):
+            return values
+        arguments.refuse_too_many(size, len(frame), f"{len(frame):,} rows")
+        out = np.full((size, len(frame)), np.nan)
+        out[:, used] = values
         return out
-
-    def _smooths(self) -> dict[str, tuple[int, Smooth]]:
-        return {
-            p.prefix + term.label: (k, term)
-            for k, p in enumerate(self._model.predictors)
-            for term in p.terms
-            if term.basis
-        }
-
-    def _find(self, name: str, level: Any) -> tuple[int, Smooth]:
-        smooths = self._smooths()
-        for number, term in smooths.values():
-            if name in (
-                self._model.predictors[number].prefix + text
-                for text in (term.call.text, term.call.label)
-            ):
-                if (term.by is None and term.levels is None) != (level is None):
-                    raise ValueError(
-                        f"{name} takes a level if, and only if, it has a factor by= or groups=."
-                    )
-                name = (
-                    self._model.predictors[number].prefix
-                    + term.call.label
-                    + f"[{level}]" * (term.by is not None)
-                )
-                break
-        return smooths[arguments.one_of("The term", name, smooths)]
-
-    def _curve(
-        self, number: int, term: Smooth, coef: Floats, label: str, **options: Any
-    ) -> SampledCurve:
-        assert term.basis is not None
-        x = self._model.predictors[number].rows.values[term].x
-        setting = Setting(
-            Query.of(read_column(term.axis.restore(x), "x"), x),
-            term.axis,
-            (term.call.parts["x"], label),
-            term.basis,
-        )
-        return SampledCurve(DrawnLaw(term.basis._space.table, coef), setting, **options)
 
     def term(self, name: str, level: Any = None) -> SampledCurve:
         """Return one smooth, on the link scale, with the same calls as a result of `fit`.
@@ -190,34 +138,9 @@ class AdditiveModel(Drawn):
         level
             The level of a factor `by`, or the group.
         """
-        number, term = self._find(name, level)
-        predictor = self._model.predictors[number]
-        coef = self._coef(number, term, level)
-        name, values, points = predictor.prefix + term.label, predictor.rows.values[term], None
-        scalars = ({} if term.levels else {"df": self._degrees[name]}) | {
-            key: self._scalars[f"{name} {key}"]
-            for key in ["amplitude"]
-            if f"{name} {key}" in self._scalars
-        }
-        if number == 0 and term.levels is None and (values.factor is None or term.by):
-            rows = slice(None) if values.factor is None else values.factor > 0
-            assert term.basis is not None
-            points = (
-                values.x[rows],
-                self._residuals[rows]
-                + term.basis._space.table.evaluate(
-                    values.x[rows], coef.mean(axis=1, keepdims=True)
-                )[:, 0],
-            )
-        return self._curve(number, term, coef, name, scalars=scalars, points=points)
+        return self._terms.smooth(name, level).curve(level)
 
-    def _row_of(self, number: int, term: Smooth, level: Any) -> int | None:
-        """A fitted row of some level, if there is one."""
-        values = self._model.predictors[number].rows.values[term]
-        found = np.flatnonzero(values.labels == level if values.factor is None else values.factor)
-        return int(found[0]) if len(found) else None
-
-    def intercepts(self, name: str, prob: float = 0.95) -> "pd.DataFrame":
+    def intercepts(self, name: str, prob: float = 0.95) -> pd.DataFrame:
         """Return each group's random intercept: its median, lower and upper limit.
 
         Parameters
@@ -227,26 +150,11 @@ class AdditiveModel(Drawn):
         prob
             The probability between the limits.
         """
-        import pandas as pd
-
-        terms = {
-            p.prefix + t.label: (k, t)
-            for k, p in enumerate(self._model.predictors)
-            for t in p.terms
-            if t.basis is None
-        }
-        number, term = terms[arguments.one_of("The term", name, terms)]
+        one = self._terms.intercepts[arguments.one_of("The term", name, self._terms.intercepts)]
         tail = arguments.tail(prob)
-        draws = (
-            self._unit(number)
-            * self._draws.coefs[number][self._model.predictors[number].places[term][:, 0]]
-        )
-        assert term.levels is not None
-        return pd.DataFrame(
-            np.quantile(draws, [0.5, tail, 1 - tail], axis=1).T,
-            term.levels.labels,
-            ["median", "lower", "upper"],
-        )
+        assert one.term.levels is not None
+        quantiles = np.quantile(one.intercepts(), [0.5, tail, 1 - tail], axis=1)
+        return pd.DataFrame(quantiles.T, one.term.levels.labels, ["median", "lower", "upper"])
 
     def difference(self, name: str, a: Any, b: Any) -> SampledCurve:
         """Return level b's curve less level a's, with their main effects or random intercepts.
@@ -261,31 +169,7 @@ class AdditiveModel(Drawn):
         a, b
             Two levels.
         """
-        number, first = self._find(name, a)
-        _, second = self._find(name, b)
-        predictor, draws = self._model.predictors[number], self._draws.coefs[number]
-        coef = self._coef(number, second, b) - self._coef(number, first, a)
-        ordinary = predictor.ordinary
-        rows = [self._row_of(number, term, level) for term, level in ((first, a), (second, b))]
-        shift = np.zeros(self._size)
-        if effects := predictor.parsed.main_effects(first.call):
-            if None in rows:
-                raise ValueError(
-                    f"{effects[0]} is an ordinary term too, so it has no value for a new level."
-                )
-            change = np.diff(ordinary.fitted[rows], axis=0)[0] * np.isin(ordinary.owners, effects)
-            shift += change @ draws[: len(change)]
-        for term in predictor.terms:
-            if term.basis is None and term.levels and term.call.splits == first.call.splits:
-                own = self._group_coef(
-                    number, term, term.levels.codes(read_labels([a, b], "level")), [a, b]
-                )
-                shift += own[1, 0] - own[0, 0]
-        assert first.basis is not None
-        coef += np.outer(
-            first.basis._space.expand(first.basis._space.constant), self._unit(number) * shift
-        )
-        return self._curve(number, first, coef, f"{b} - {a}", scalars={})
+        return self._terms.smooth(name, a).difference(a, self._terms.smooth(name, b), b)
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Summarise the coefficients, each smooth's df, the variance components and the route.
@@ -300,13 +184,13 @@ class AdditiveModel(Drawn):
             "family": self._model.family.name,
             "data": counted(response.n_rows, "row"),
             "route": self.route,
-            "precision": self._draws.precision,
+            "precision": self._drawn.draws.precision,
         }
         if response.n_missing:
             notes.append(f"Left out: {counted(response.n_missing, 'row')} with a missing value.")
         if len(response.y) < response.n_rows:
             notes.append(duplicates_note(len(response.y)))
-        draws = self._scalars | {f"{name} df": df for name, df in self._degrees.items()}
+        draws = self._drawn.scalars | {f"{name} df": df for name, df in self._drawn.degrees.items()}
         return tabulate(
             self._model.formula,
             facts,
@@ -335,77 +219,25 @@ class AdditiveModel(Drawn):
         -------
         The axes.
         """
-        from bayesspline import plotting
+        from bayesspline.additive.plots import plot_smooths
 
-        smooths = self._smooths()
-        if not smooths:
-            raise ValueError("The model has no smooth to plot.")
-        axes = plotting.new_panels(len(smooths)) if axes is None else np.ravel(axes)
-        for ax, (name, (number, term)) in zip(axes, smooths.items(), strict=True):
-            if term.levels is None:
-                self.term(name).plot(ax, prob=prob).get_legend().remove()  # type: ignore[union-attr]
-                continue
-            assert term.basis is not None
-            grid = np.linspace(term.basis._breaks[0], term.basis._breaks[-1], 100)
-            means = np.column_stack(
-                [
-                    self._coef(number, term, level).mean(axis=1)
-                    for level in term.levels.labels[:_SHOWN_GROUPS]
-                ]
-            )
-            ax.plot(
-                plotting.places(term.axis, grid),
-                term.basis._space.table.evaluate(grid, means),
-                color="C0",
-                lw=0.7,
-                alpha=0.6,
-            )
-            plotting.label_axes(ax, term.axis, term.call.parts["x"], name)
-        return axes
+        return plot_smooths(self._terms.smooths.values(), axes, prob)
 
-    def to_arviz(self, *, rng: Seed = 0) -> "xr.DataTree":
-        """Return the draws in the form that ArviZ reads, with the log likelihood and replicates.
+    def to_arviz(self, frame: Any = None, *, rng: Seed = 0) -> "xr.DataTree":
+        """Return the draws in the form that ArviZ reads.
+
+        The posterior has the summary's coefficients and scales, the random intercepts, each smooth
+        without groups at 100 points, and ``mean_of_y`` at each row. The rows' covariates, the log
+        likelihood and replicates of y come with it.
 
         Parameters
         ----------
+        frame
+            Other rows at which to give ``mean_of_y``. There is then no log likelihood and no y.
         rng
             The seed of the replicates.
         """
-        model = self._model
-        response = self._model.response
-        size = self._size // export.CHAINS * export.CHAINS
-        arguments.refuse_large_matrix(3 * size, len(response.y), "The draws at every row")
-        tables = [predictor.rows for predictor in model.predictors]
-        every = slice(None)
-        eta = self._eta(0, tables[0], every)
-        extra = self._extra(tables, every)
-        y = response.y[:, None]
-        trials = response.size[:, None]
-        density = response.power[:, None] * (
-            model.family.kernel(y, trials, eta, extra) + model.family.constant(y, trials)
-        )
-        posterior = {_safe_name(name): values for name, values in self._scalars.items()} | {
-            "mean_of_y": model.family.mean(eta)
-        }
-        groups = {
-            "posterior": posterior,
-            "log_likelihood": {"y": density},
-            "posterior_predictive": {
-                "y": model.family.draw(trials, eta, extra, np.random.default_rng(rng))
-            },
-        }
-        draws = {
-            group: {name: values.T[:size] for name, values in variables.items()}
-            for group, variables in groups.items()
-        }
-        dims = {"y": ["row"], "mean_of_y": ["row"]}
-        return export.data_tree(
-            draws,
-            {"observed_data": {"y": response.y}},
-            dims,
-            {"row": response.used},
-            {"formula": model.formula},
-        )
+        return export.to_arviz(self._drawn, self._terms, frame, np.random.default_rng(rng))
 
     def to_pymc(self) -> "pm.Model":
         """Return the same model, with the same priors, as a preconditioned PyMC model.

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.inputs.arguments import MAX_ROWS, MAX_VALUES, suggest
+from bayesspline.inputs.objects import read_objects
 
 type Kind = Literal["numbers", "dates", "durations"]
 
 _DAY = np.timedelta64(1, "D")
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,8 @@ def select(data: Any, value: Any, name: str) -> tuple[Any, str]:
         if data is None:
             raise ValueError(f"{name}={value!r} names a column, so pass the table too, as data=.")
         names = column_names(data)
+        if value not in names and value in index_names(data):
+            return data.index.get_level_values(value).to_series(data.index), str(value)
         if value not in names:
             raise ValueError(f"{name}={value!r} is not a column of data. {suggest(value, names)}")
         return data[value], str(value)
@@ -133,14 +135,22 @@ def select(data: Any, value: Any, name: str) -> tuple[Any, str]:
 
 def column_names(data: Any) -> list[Any]:
     """The columns of a data frame, an Arrow table, a record array, a dataset or a dict."""
+    if hasattr(type(data), "collect"):
+        raise TypeError("data is a lazy frame. Pass data.collect().")
     for holder, attribute in (data, "column_names"), (data, "columns"), (data, "variables"):
         if hasattr(type(holder), attribute):
             return list(getattr(holder, attribute))
     if isinstance(data, np.ndarray) and data.dtype.names:
         return list(data.dtype.names)
-    if hasattr(data, "keys"):
+    if callable(getattr(data, "keys", None)):
         return list(data.keys())
     raise TypeError(f"data must be a data frame or a dict of columns, not {type(data).__name__}.")
+
+
+def index_names(data: Any) -> list[Any]:
+    """The names of a pandas frame's index, which serve as columns too."""
+    pandas = sys.modules.get("pandas")
+    return list(data.index.names) if pandas and isinstance(data, pandas.DataFrame) else []
 
 
 def check_aligned(columns: dict[str, Any]) -> None:
@@ -153,12 +163,33 @@ def check_aligned(columns: dict[str, Any]) -> None:
     ]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
-            raise ValueError(
-                f"{indexed[0][0]} and {name} are pandas columns whose indexes differ, so it is "
-                "unclear "
-                "which rows belong together. Align them, or pass .to_numpy() to pair them by "
-                "position."
-            )
+            raise _misaligned(indexed[0][0], name, "pandas columns whose indexes differ")
+
+
+def check_points_aligned(arrays: dict[str, Any]) -> None:
+    """Refuse rows of curves that have the same pandas labels in different orders."""
+    pandas = sys.modules.get("pandas")
+    if not pandas:
+        return
+    check_aligned({k: v for k, v in arrays.items() if isinstance(v, pandas.DataFrame)})
+    labelled = [
+        (name, row.axes[-1])
+        for name, values in arrays.items()
+        for row in (values if isinstance(values, list | tuple) else [values])
+        if isinstance(row, pandas.Series | pandas.DataFrame)
+    ]
+    for name, labels in labelled[1:]:
+        first = labelled[0][1]
+        if len(labels) == len(first) and not labels.equals(first) and set(labels) == set(first):
+            raise _misaligned(labelled[0][0], name, "labelled alike but in different orders")
+
+
+def _misaligned(one: str, other: str, fault: str) -> ValueError:
+    names = f"The rows of {one}" if one == other else f"{one} and {other}"
+    return ValueError(
+        f"{names} are {fault}, so it is unclear which values belong together. Align them, or pass "
+        ".to_numpy() to pair them by position."
+    )
 
 
 def is_lazy(values: Any) -> bool:
@@ -185,10 +216,11 @@ def read_numbers(values: Any, name: str, grid: bool = False) -> Floats:
 def read_column(values: Any, name: str, parse_as: Axis | None = None, grid: bool = False) -> Column:
     """Copy a list, array or table column, or with `grid` an array of any shape.
 
-    Text is read only as dates on the axis `parse_as`.
+    Text must be whole ISO 8601 dates, unless the axis `parse_as` says what it is.
     """
     _refuse_large(values, name, grid)
     dtype: Any = getattr(values, "dtype", None) or getattr(values, "type", None)
+    dtype = getattr(dtype, "pyarrow_dtype", dtype)
     zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
     zoned = zone is not None and hasattr(dtype, "tz") and hasattr(dtype, "unit")
     try:
@@ -201,14 +233,17 @@ def read_column(values: Any, name: str, parse_as: Axis | None = None, grid: bool
         array = array[:, 0]
     if not grid and array.ndim > 1:
         raise ValueError(
-            f"{name} must be one column, but has shape {array.shape}. For many curves, use "
-            "fit_many."
+            f"{name} must be one column, but has shape {array.shape}."
+            + " For many curves, use fit_many." * (name == "y")
         )
+    if grid and isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        values = np.ma.array(values)
     if np.ma.isMaskedArray(values):
         blank = np.array("NaT" if array.dtype.kind in "mM" else np.nan, _holder(array))
         array = np.where(np.ma.getmaskarray(values).reshape(array.shape), blank, array)
     if array.dtype.kind in "OUST":
-        flat, zone = _read_objects(array.astype(object).ravel(), name, parse_as)
+        expected = (parse_as.kind, parse_as.zone) if parse_as else ("numbers", None)
+        flat, zone = read_objects(array.astype(object).ravel(), name, *expected)
         array = flat.reshape(array.shape)
     if array.dtype.kind in "mM":
         coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W")
@@ -256,50 +291,3 @@ def _refuse_large(values: Any, name: str, grid: bool) -> None:
 def _holder(array: np.ndarray) -> Any:
     """A type that holds the array's values and a missing one."""
     return array.dtype if array.dtype.kind in "mMO" else np.float64
-
-
-def _parse_date(text: str | None, name: str, zone: Any) -> Any:
-    """Read an ISO 8601 date. One with no zone of its own is in `zone`."""
-    import pandas as pd
-
-    stamp = pd.to_datetime(text, format="ISO8601", errors="coerce")
-    if text is not None and pd.isna(stamp):
-        raise ValueError(
-            f"{name} holds {text!r}. Write dates year first, as in '2020-03-10 14:00'."
-        )
-    return stamp if text is None or stamp.tz else stamp.tz_localize(zone)
-
-
-def _read_objects(array: np.ndarray, name: str, parse_as: Axis | None) -> tuple[np.ndarray, Any]:
-    """Convert Python objects to a NumPy type. Also returns their time zone."""
-    import pandas as pd
-
-    missing = pd.isna(array)
-    kind = pd.api.types.infer_dtype(array[~missing])
-    array = np.where(missing, None, array)  # type: ignore[call-overload]
-    if kind in _NUMERIC or (
-        all(isinstance(item, int | float | np.number) for item in array[~missing])
-        and kind.startswith("mixed")
-    ):
-        return array.astype(np.float64), None
-    parse = parse_as.kind if parse_as and kind == "string" else None
-    if kind in ("timedelta", "timedelta64") or parse == "durations":
-        return pd.to_timedelta(array).to_numpy(), None
-    if kind == "period":
-        return pd.PeriodIndex(array).to_timestamp().to_numpy(), None
-    if kind in ("datetime", "datetime64", "date") or parse == "dates":
-        if parse:
-            array = np.array([_parse_date(text, name, parse_as.zone) for text in array])  # type: ignore[union-attr]
-        zones = [getattr(item, "tzinfo", None) for item in array[~missing]]
-        if any(zones) and not all(zones):
-            raise ValueError(f"{name} mixes dates with and without a time zone.")
-        dates = pd.to_datetime(array, utc=all(zones))
-        if dates.tz is None:
-            return dates.to_numpy(), None
-        return dates.tz_convert(None).to_numpy(), zones[0]
-    culprit = next((item for item in array[~missing] if isinstance(item, str)), array[~missing][0])
-    what = "text" if isinstance(culprit, str) else type(culprit).__name__
-    raise TypeError(
-        f"{name} must hold numbers or dates, but holds {what}, such as {culprit!r}. "
-        "Convert it first, for instance with pandas.to_numeric or pandas.to_datetime."
-    )

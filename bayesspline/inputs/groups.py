@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesspline.arrays import Ints
+from bayesspline.inputs.columns import read_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,11 +17,19 @@ def read_labels(values: Any, name: str) -> "pd.Index":
     import pandas as pd
 
     values = getattr(values, "__wrapped__", values)  # formulaic wraps the result of C().
+    if getattr(getattr(values, "dtype", None), "time_zone", None):
+        values = read_column(values, name).given()
     if not isinstance(values, pd.Series | pd.Index | pd.Categorical | list):
         values = np.atleast_1d(np.asarray(values))
         if values.ndim > 1:
             raise ValueError(f"{name} must be one column of labels, but has shape {values.shape}.")
-    return pd.Index(values, tupleize_cols=False)
+    labels = pd.Index(values, tupleize_cols=False)
+    if labels.dtype.kind == "f" and (abs(labels) >= 2**53).any():
+        raise ValueError(
+            f"{name} holds floats too large to tell labels apart, as long whole numbers become "
+            "when one is missing. Drop the missing ones, or store the labels as text."
+        )
+    return labels
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _MERGE: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(["given", "missing", "rows", "weight", "log_weight"], operator.add),
     **dict.fromkeys(["x_low", "y_low", "weight_low"], min),
     **dict.fromkeys(["x_high", "y_high", "weight_high", "tied"], max),
+    "zone": lambda first, _: first,
 }
 
 type Names = tuple[Any, Any, Any]
@@ -30,7 +31,10 @@ type Names = tuple[Any, Any, Any]
 
 def _usable(frame: pd.DataFrame, names: Names) -> tuple[pd.DataFrame, Rows]:
     """A partition's usable rows, as the columns x, y and weight, and all its rows."""
-    rows = Rows.read(*names, frame)
+    try:
+        rows = Rows.read(*names, frame)
+    except ValueError as error:
+        raise ValueError(f"In the partition that starts at {frame.index[0]}: {error}") from None
     weights = np.ones(len(frame)) if rows.weights is None else rows.weights
     usable = pd.DataFrame({"x": rows.column.values, "y": rows.y, "weight": weights}, copy=False)
     return usable[~rows.missing & (weights > 0)], rows
@@ -53,7 +57,7 @@ class _Survey:
         hashes = pd.util.hash_array(x + 0.0 if x.dtype.kind == "f" else x)
         ordered = np.sort(hashes)
         distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-        figures |= {"rows": len(x), "tied": len(distinct) < len(x)}
+        figures |= {"rows": len(x), "tied": len(distinct) < len(x), "zone": rows.column.zone}
         figures |= {"weight": weights.sum(), "log_weight": np.log(weights).sum()}
         for name, values in ("x", x), ("y", y), ("weight", weights):
             figures |= {f"{name}_low": values.min(), f"{name}_high": values.max()}
@@ -122,6 +126,8 @@ class Partitions(Totals):
     case_counts = None
 
     def __init__(self, frame: Any, x: Any, y: Any, weights: Any) -> None:
+        if isinstance(x, str) and x == frame.index.name and x not in frame.columns:
+            frame = frame.reset_index()
         for name, value in ("x", x), ("y", y), ("weights", weights):
             if not isinstance(value, str | int) and (value is not None or name != "weights"):
                 raise TypeError(f"With a Dask data frame, {name} must be the name of a column.")
@@ -134,9 +140,7 @@ class Partitions(Totals):
         offset, scale, resolution, same_y = standardisation(figures["y_low"], figures["y_high"])
         even = figures["weight_low"] == figures["weight_high"]
         self.common_weight = figures["weight_low"] if even else None
-        ends = Column(
-            np.array([figures["x_low"], figures["x_high"]]), getattr(frame[x].dtype, "tz", None)
-        )
+        ends = Column(np.array([figures["x_low"], figures["x_high"]]), figures["zone"])
         self.axis, cases = Axis.of(ends), figures
         if figures["tied"] and (sample["high"] - sample["low"]).max() <= same_y * scale:
             cases = self._merge_duplicates(same_y * scale, ends.values.dtype) or figures
@@ -190,7 +194,8 @@ class Partitions(Totals):
     def _absent(self) -> NoReturn:
         raise ValueError(
             "A fit to a Dask data frame keeps no rows, and this needs them. Calls that take x work "
-            'at any x that you pass. For a value per row, use data["x"].map_partitions(post.mean).'
+            "at any x that you pass. For a value per row, use "
+            'data.map_partitions(lambda part: part.assign(mean=post.mean(part["x"]))).'
         )
 
     rows = used = knot = y = weights = cases = query = by_row = property(_absent)

@@ -13,6 +13,7 @@ from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import (
     Axis,
     check_aligned,
+    check_points_aligned,
     is_lazy,
     is_partitioned,
     read_column,
@@ -91,21 +92,22 @@ def fit_many(
     settings = basis, penalty, lam, df, sigma
     if is_partitioned(data):
         raise TypeError(
-            "fit_many takes Dask arrays, but not Dask data frames. Call it on each partition: "
-            "data.shuffle(by).map_partitions(...)."
+            "fit_many takes Dask arrays, but not Dask data frames. Bring each curve's rows "
+            "together with data.shuffle(by), and call it on the partitions that have rows, through "
+            "map_partitions with meta=."
         )
     if by is None:
         return _fit_grid(x, y, weights, data, dim, settings, workers)
-    if dim is not None:
-        raise ValueError("by is for a long table and dim is for a DataArray. Give only one.")
+    if dim is not None or getattr(y, "ndim", 1) > 1:
+        raise ValueError("by is for a long table. An array needs none, and a DataArray takes dim=.")
     rows = Rows.read(x, y, weights, data)
     codes, labels = _read_curves(by, data, select(data, y, "y")[0], len(rows.x))
     plan = Plan(rows.axis, (rows.x_label, rows.y_label), *settings)
-    probe = _probe(plan, rows.x[codes >= 0])
+    probe = _probe(plan, rows.x[codes >= 0], shared=False)
     return Posteriors(LongTable(plan, rows, codes, labels, workers), probe)
 
 
-def _probe(plan: Plan, x: Floats) -> Posterior:
+def _probe(plan: Plan, x: Floats, shared: bool) -> Posterior:
     """Fit a constant at the curves' x. What fails here is the arguments' fault, not a curve's."""
     known = x[~np.isnan(x)]
     distinct = np.unique(known[: 10 * _PROBE])
@@ -113,7 +115,14 @@ def _probe(plan: Plan, x: Floats) -> Posterior:
         distinct = np.unique(known)
     if len(distinct) > _PROBE:
         distinct = np.union1d(distinct[:: len(distinct) // _PROBE], [known.min(), known.max()])
-    return plan.fit(plan.observe(distinct, np.zeros(len(distinct)), None))
+    zeros = np.zeros(len(distinct))
+    try:
+        return plan.fit(plan.observe(distinct, zeros, None))
+    except ValueError:
+        if shared or len(distinct) < 2:
+            raise
+    # Pooled, the curves' own x can be spaced in a way that no one curve's are.
+    return plan.fit(plan.observe(np.linspace(distinct[0], distinct[-1], len(zeros)), zeros, None))
 
 
 def _read_curves(by: Any, data: Any, y: Any, rows: int) -> tuple[Ints, "pd.Index"]:
@@ -146,6 +155,8 @@ def _fit_grid(
 ) -> Posteriors:
     """`fit_many` for curves along an axis of an array."""
     y, y_label = select(data, y, "y")
+    if hasattr(y, "data_vars"):
+        raise TypeError(f"y is a Dataset. Pick one of its variables: {list(y.data_vars)}.")
     xarray = sys.modules.get("xarray")
     pandas = sys.modules.get("pandas")
     dressed = y if xarray and isinstance(y, xarray.DataArray) else None
@@ -160,13 +171,15 @@ def _fit_grid(
     if dressed is not None:
         from bayesspline.many import labelled
 
-        dressed = labelled.curves_last(x, dressed, dim)
-        x, y = labelled.unlabelled(x, "x", dressed), dressed.data
-        weights = labelled.unlabelled(weights, "weights", dressed)
+        dressed = labelled.curves_last(x, y, dim)
+        x = labelled.unlabelled(x, "x", dressed, y)
+        weights = labelled.unlabelled(weights, "weights", dressed, y)
+        y = dressed.data
     elif dim is not None:
         raise ValueError(
             f"dim={dim!r} is for a DataArray. An array's curves run along its last axis."
         )
+    check_points_aligned({"y": y, "x": x, "weights": weights})
     labels = y.index if pandas and isinstance(y, pandas.DataFrame) else None
     column, lazy = read_column(x, "x", grid=True), is_lazy(y)
     y = y if lazy else read_numbers(y, "y", grid=True)
@@ -174,7 +187,7 @@ def _fit_grid(
         weights = read_weights(weights, grid=True)
     _check_shapes(y.shape, x=column.values, weights=weights)
     plan = Plan(Axis.of(column), (x_label, y_label), *settings)
-    probe = _probe(plan, plan.axis.numbers(column))
+    probe = _probe(plan, plan.axis.numbers(column), shared=column.values.ndim == 1)
     if lazy:
         from bayesspline.many.lazy import Lazy
 

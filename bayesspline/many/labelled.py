@@ -1,15 +1,16 @@
 """Curves in a DataArray, whose other dimensions and coordinates come back on the answers."""
 
-import numbers
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesspline.inputs.arguments import suggest
+from bayesspline.inputs.columns import is_lazy
 from bayesspline.inputs.observations import Observations
 from bayesspline.many.questions import Question
-from bayesspline.many.sources import Source
+from bayesspline.many.sources import Source, find_label
 
 
 def curves_last(x: Any, y: xr.DataArray, dim: Any) -> xr.DataArray:
@@ -24,10 +25,13 @@ def curves_last(x: Any, y: xr.DataArray, dim: Any) -> xr.DataArray:
     return y.transpose(..., dim)
 
 
-def unlabelled(values: Any, name: str, y: xr.DataArray) -> Any:
-    """The data of x or weights, with axes that broadcast against y's."""
+def unlabelled(values: Any, name: str, y: xr.DataArray, given: xr.DataArray) -> Any:
+    """x or weights, with axes that broadcast against y's. `given` is y in the user's order."""
     if not isinstance(values, xr.DataArray):
-        return values
+        if y.dims == given.dims or np.ndim(values) != y.ndim:
+            return values
+        values = values if is_lazy(values) else np.asanyarray(values)
+        return np.moveaxis(values, given.dims.index(y.dims[-1]), -1)
     if y.dims[-1] not in values.dims or not set(values.dims) <= set(y.dims):
         raise ValueError(
             f"{name} has the dimensions {values.dims}. It needs {y.dims[-1]!r}, and may have "
@@ -41,7 +45,7 @@ def unlabelled(values: Any, name: str, y: xr.DataArray) -> Any:
             )
     if values.ndim > 1:
         return values.variable.set_dims(y.dims).data
-    return values.data if values.chunks else values.to_series()
+    return values.data if values.chunks else values
 
 
 class Labelled(Source):
@@ -77,12 +81,8 @@ class Labelled(Source):
             return self._inner.locate(key)
         if set(key) != set(self._dims[:-1]):
             raise KeyError(f"Give a coordinate for each of {self._dims[:-1]}, not {list(key)}.")
-        places = [
-            index.get_loc(key[dim]) for dim, index in zip(self._dims, self._indexes(), strict=False)
-        ]
-        if not all(isinstance(place, numbers.Integral) for place in places):
-            raise KeyError(f"{key} does not pick just one curve.")
-        return tuple(places)
+        indexes = zip(self._dims, self._indexes(), strict=False)
+        return tuple(find_label(index, key[dim], str(dim)) for dim, index in indexes)
 
     def computed(self, *answers: Any) -> tuple[Any, ...]:
         return self._inner.computed(*answers)

@@ -83,21 +83,22 @@ class Bands(bands.Band):
     _at_rows: bool
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a long table, indexed by curve, with the columns x, mean, lower and upper."""
+        """Return a long table, indexed by curve, with the columns x, mean, lower and upper.
+
+        If the curves have a dimension named x, the first column is "x (points)".
+        """
         import pandas as pd
 
         mean, lower, upper = self._source.computed(self.mean, self.lower, self.upper)
         places = np.broadcast_to(np.arange(self.x.size).reshape(self.x.shape), mean.shape)
+        index = self._source.row_labels(mean.shape[-1], self._at_rows)
         columns = {
-            "x": self.x.ravel()[places.ravel()],
+            "x (points)" if "x" in index.names else "x": self.x.ravel()[places.ravel()],
             "mean": mean,
             "lower": lower,
             "upper": upper,
         }
-        return pd.DataFrame(
-            {name: values.ravel() for name, values in columns.items()},
-            self._source.row_labels(mean.shape[-1], self._at_rows),
-        )
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
     def __repr__(self) -> str:
         return f"<Bands: {self.label}s of shape {self.mean.shape}>"
@@ -106,12 +107,12 @@ class Bands(bands.Band):
 class Posteriors:
     """The posteriors of many curves. `fit_many` makes it.
 
-    The methods are those of `Curve`, with the curves leading, and NaN for a curve that could not
+    Its methods mirror those of `Curve`, with the curves leading, and NaN for a curve that could not
     be fitted. A DataArray gives DataArrays, and a Dask array gives lazy results. For a long table,
-    ``x=None`` gives one value for each of the table's rows.
+    ``x=None`` gives a last axis of the table's rows, in place of the curves and the points.
 
-    ``many[key]`` is one curve's `Posterior`. The key is its position, or its label in a table. For
-    a DataArray it may also be a dict of coordinates.
+    For any other call, ``many[key]`` is one curve's `Posterior`, and `items` gives them all. The
+    key is a position, or a label in a table. For a DataArray it may also be a dict of coordinates.
     """
 
     def __init__(self, source: Source, probe: Posterior) -> None:
@@ -135,11 +136,26 @@ class Posteriors:
     def __getitem__(self, key: Any) -> Posterior:
         return self._posterior(self._source.locate(key))
 
+    def __contains__(self, label: Any) -> bool:
+        return label in self.labels
+
     def __iter__(self) -> Iterator[Posterior]:
         return map(self._posterior, np.ndindex(self.shape))
 
+    def items(self) -> Iterator[tuple[Any, Posterior]]:
+        """Yield the label and the `Posterior` of each curve that can be fitted."""
+        for label, place in zip(self.labels, np.ndindex(self.shape), strict=True):
+            try:
+                yield label, self._posterior(place)
+            except ValueError:
+                continue
+
     def _posterior(self, place: tuple[int, ...]) -> Posterior:
-        return self._source.plan.fit(self._source.observe(place))
+        try:
+            return self._source.plan.fit(self._source.observe(place))
+        except ValueError as error:
+            label = self.labels[np.ravel_multi_index(place, self.shape, "wrap")]
+            raise ValueError(f"Curve {label}: {error} items() skips such curves.") from None
 
     def __repr__(self) -> str:
         x, y = self._source.plan.labels

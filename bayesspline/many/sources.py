@@ -98,10 +98,15 @@ def locate_label(labels: "pd.Index", key: Any) -> tuple[int]:
         if not -len(labels) <= int(key) < len(labels):
             raise IndexError(f"There is no curve {key}: there are {len(labels):,} curves.")
         return (int(key) % len(labels),)
+    return (find_label(labels, key, "the label"),)
+
+
+def find_label(labels: "pd.Index", key: Any, what: str) -> int:
+    """The one place at which a label stands."""
     place = labels.get_loc(key) if not isinstance(key, slice | list) and key in labels else None
     if not isinstance(place, numbers.Integral):
-        raise KeyError(f"No one curve has the label {key!r}. They begin {list(labels[:5])}.")
-    return (int(place),)
+        raise KeyError(f"No one curve has {what} {key!r}. They begin {labels[:5].tolist()}.")
+    return int(place)
 
 
 class Grid(Source):

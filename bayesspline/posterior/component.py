@@ -113,4 +113,4 @@ class SampledCurve(Curve):
         """
         draws = {"posterior": {"f": self.draws(x, export.whole_chains(size), rng=rng)}}
         constants = {"constant_data": {"x": self._query(x).column.values}}
-        return export.data_tree(draws, constants, {"f": ["point"], "x": ["point"]}, {}, {})
+        return export.data_tree(draws, constants, "point", {}, {})

@@ -1,6 +1,7 @@
 """Draws of an exact posterior, as the DataTree that ArviZ reads."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,23 +41,30 @@ def refuse_large_export(size: int, rows: int) -> None:
 def data_tree(
     draws: dict[str, dict[str, Floats]],
     constants: dict[str, dict[str, Any]],
-    dims: dict[str, list[str]],
+    along: str,
     coords: dict[str, Any],
     attrs: dict[str, str],
+    dims: Mapping[str, str] | None = None,
 ) -> "xr.DataTree":
-    """Assemble groups of draws, whose first axis is split into chains, and of constants."""
-    from arviz_base import from_dict
+    """Assemble groups of draws, whose first axis is split into chains, and of constants.
 
-    groups = {
-        group: {
-            name: values.reshape(CHAINS, -1, *values.shape[1:])
-            for name, values in variables.items()
-        }
-        for group, variables in draws.items()
-    }
-    tree: xr.DataTree = from_dict(
-        {**groups, **constants}, dims=dims, coords=coords, sample_dims=["chain", "draw"]
-    )
+    Vectors run `along` one dimension, but for the draws that `dims` names.
+    """
+    import xarray as xr
+    from arviz_base import dict_to_dataset
+
+    groups = {}
+    own: dict[Any, Any]
+    for group, variables in draws.items():
+        chains = {name: v.reshape(CHAINS, -1, *v.shape[1:]) for name, v in variables.items()}
+        own = {name: [(dims or {}).get(name, along)] for name, v in chains.items() if v.ndim > 2}
+        groups[group] = dict_to_dataset(
+            chains, dims=own, coords=coords, sample_dims=["chain", "draw"]
+        )
+    for group, variables in constants.items():
+        own = {name: [along] for name in variables}
+        groups[group] = dict_to_dataset(variables, dims=own, coords=coords, sample_dims=[])
+    tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(inference_library="bayesspline", **attrs)
     return tree
 
@@ -100,13 +108,7 @@ def to_arviz(
         if known:
             del scalars["sigma"]
         posterior = {"posterior": {**scalars, "f": curves[:, index]}}
-        return data_tree(
-            posterior,
-            {"constant_data": {"x": grid[0]}},
-            {"f": ["point"], "x": ["point"]},
-            {},
-            attrs,
-        )
+        return data_tree(posterior, {"constant_data": {"x": grid[0]}}, "point", {}, attrs)
     rows = data.rows
     refuse_large_export(size, data.count)
     knot, _, weights = data.cases
@@ -131,6 +133,4 @@ def to_arviz(
         {} if rows.weights is None else {"weights": weights}
     )
     groups = {"observed_data": {"y": rows.y[row]}, "constant_data": constants}
-    return data_tree(
-        draws, groups, {name: ["row"] for name in ("f", "y", "x", "weights")}, {"row": row}, attrs
-    )
+    return data_tree(draws, groups, "row", {"row": row}, attrs)

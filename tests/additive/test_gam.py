@@ -73,7 +73,7 @@ def test_fixed_lam_is_mgcv():
 
 def test_the_block_solver_is_dense_algebra():
     model = bsp.gam("y ~ z + s(x, n_basis=6) + s(x, groups=g, n_basis=5) + re(f)", D)
-    approximation, log_scales = model._approximation, RNG.normal(size=(5, 3))
+    approximation, log_scales = model._drawn._approximation, RNG.normal(size=(5, 3))
     predictor, sites = approximation.mean, approximation.sites[0]
     X = predictor.at_rows(np.eye(predictor.size + predictor.count * predictor.own))
     priors = predictor.precisions(log_scales)
@@ -380,3 +380,21 @@ def test_wildly_overdispersed_counts_do_not_overflow():
     counts = 1000 * rng.poisson(2, 200)
     model = bsp.gam("c ~ s(x, n_basis=20)", {"x": rng.random(200), "c": counts}, "poisson")
     assert_allclose(model.mean().sum(), counts.sum(), rtol=1e-3)
+
+
+def test_a_stored_model_has_its_terms_and_rows(tmp_path):
+    frame = D.assign(day=pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(D.x, "D"))
+    model = bsp.gam("y ~ z + f + s(day) + re(g)", frame)
+    model.to_arviz().to_netcdf(tmp_path / "model.nc")
+    tree = az.from_netcdf(tmp_path / "model.nc")
+    means = tree.posterior.to_dataset().mean(["chain", "draw"])
+    days = pd.DatetimeIndex(means["s(day) x"], tz="UTC")
+    assert_allclose(means["s(day)"], model.term("s(day)").mean(days), atol=1e-8)
+    assert_allclose(means["re(g)"], model.intercepts("re(g)")["median"], atol=0.03)
+    assert_allclose(means["mean_of_y"], model.mean())
+    assert tree.constant_data["f"].values.tolist() == D.f.tolist()
+    new = frame[:5].assign(g=99, z=[np.nan, 1, 2, 3, 4])
+    tree = model.to_arviz(new)
+    assert set(tree.children) == {"posterior", "constant_data"}
+    assert tree.posterior["row"].values.tolist() == [1, 2, 3, 4]
+    assert_allclose(tree.posterior["mean_of_y"].mean(["chain", "draw"]), model.mean(new)[1:])

@@ -1,6 +1,7 @@
 """Column types, dates and bad input."""
 
 import datetime as dt
+import io
 from decimal import Decimal
 
 import numpy as np
@@ -196,3 +197,29 @@ def test_bad_input_is_named(change, message):
 def test_bad_band_arguments_are_named(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bsp.fit(X, Y).band(**change)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_dates_as_they_come_from_a_csv_file(zone):
+    times = pd.date_range("2024-03-29", periods=len(Y), freq="3h", tz=zone).to_series()
+    table = pd.DataFrame({"t": times.mask(np.arange(len(Y)) == 4).array, "y": Y})
+    text = pd.read_csv(io.StringIO(table.to_csv()))
+    expected = bsp.fit("t", "y", data=table)
+    for data in text, text.set_index("t"), table.set_index("t"):
+        post = bsp.fit("t", "y", data=data)
+        assert_allclose(post.mean(), expected.mean())
+        assert_allclose(post.mean(text["t"]), expected.mean())
+        assert_allclose(post.mean("2024-03-30 05:00"), expected.mean("2024-03-30 05:00"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (["2010-11", "2011-12", "2012-13"], "holds text"),
+        (["2010-11-01", "2010-13-01", "2011-01-01"], "holds '2010-13-01'"),
+        (["2010-11-01", "2010-12-01 08:00Z", "2011-01-01"], "with and without a time zone"),
+    ],
+)
+def test_text_that_is_not_clearly_dates(text, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        bsp.fit(text, [1, 3, 2])

@@ -1,0 +1,35 @@
+"""The plot of an additive model."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesspline import plotting
+from bayesspline.additive.curves import DrawnTerm
+
+_SHOWN_GROUPS = 60
+
+
+def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float) -> Any:
+    """Draw each smooth on its own axes, and return them."""
+    if not smooths:
+        raise ValueError("The model has no smooth to plot.")
+    axes = plotting.new_panels(len(smooths)) if axes is None else np.ravel(axes)
+    if len(axes) < len(smooths):
+        raise ValueError(f"The model has {len(smooths)} smooths, so it needs as many axes.")
+    for ax, smooth in zip(axes, smooths, strict=False):
+        if smooth.term.levels is None:
+            smooth.curve().plot(ax, prob=prob)
+            ax.get_legend().remove()
+        else:
+            _plot_groups(plotting.new_axes(ax), smooth, smooth.term.levels.labels[:_SHOWN_GROUPS])
+    return axes
+
+
+def _plot_groups(ax: Axes, smooth: DrawnTerm, labels: Any) -> None:
+    grid, term = smooth.grid, smooth.term
+    means = np.column_stack([smooth.coef(label).mean(axis=1) for label in labels])
+    ax.plot(plotting.places(term.axis, grid), smooth.at(grid, means), color="C0", lw=0.7, alpha=0.6)
+    plotting.label_axes(ax, term.axis, term.call.parts["x"], smooth.name)
