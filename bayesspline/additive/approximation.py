@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bayesspline.additive.families import Gaussian
 from bayesspline.additive.model import Draws, Specification
@@ -68,15 +69,24 @@ class Approximation:
     def _matched(
         self, blocks: Iterable[tuple[slice, Floats]], shape: Floats, shares: Floats
     ) -> Sites:
-        """The quadratic with the average slope and curvature, over weighted draws of eta."""
+        """The quadratic whose slope is the regression of the true one on weighted draws of eta.
+
+        By Stein's identity that matches the posterior's mean and variance. The average curvature
+        would make a skewed posterior too narrow, as where binary data separate.
+        """
         slope, curvature, centre = np.empty((3, len(self._y)))
         for rows, eta in blocks:
             first, second = self.model.family.slopes(
                 self._y[rows], self._size[rows], eta + self._base[rows], shape
             )
             slope[rows] = first @ shares
-            curvature[rows] = np.maximum(second @ shares, 1e-8)
             centre[rows] = eta @ shares
+            curvature[rows] = second @ shares
+            if len(shares) > 1:
+                spread = eta - centre[rows, None]
+                secant = -(spread * first) @ shares / (spread**2 @ shares + 1e-300)
+                curvature[rows] = secant.clip(0.05 * curvature[rows], curvature[rows])
+        curvature = np.maximum(curvature, 1e-8)
         self._eta = centre[:, None]
         return self._sites(0, curvature * self._power[:, 0], centre + slope / curvature)
 
@@ -210,6 +220,15 @@ class Approximation:
         return (
             self.sites[number].target - self.model.predictors[number].at_rows(coef[:, None])[:, 0]
         )
+
+    def dispersion(self, coef: Floats, df: float) -> tuple[float, float]:
+        """Pearson's statistic over its degrees of freedom, and the chance of one as large."""
+        eta = self.mean.at_rows(coef[:, None]) + self._base
+        slope, variance = self.model.family.slopes(self._y, self._size, eta, None)
+        # The floor keeps one rare event from passing for a wider spread in all rows.
+        statistic = float(np.sum(self._power * slope**2 / np.maximum(variance, 0.1)))
+        dof = max(float(self._power.sum()) - df, 1.0)
+        return statistic / dof, float(chdtrc(dof, statistic))
 
     def degrees(self, number: int, log_scales: Floats) -> Floats:
         """Each smooth's degrees of freedom, (terms, columns), from a slope of the determinant."""

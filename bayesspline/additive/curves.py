@@ -78,7 +78,9 @@ class DrawnTerm:
 
     def _partial_residuals(self, coef: Floats) -> tuple[Floats, Floats] | None:
         x, factor, *_ = self._values
-        if self.number or self.term.levels or not (factor is None or self.term.by):
+        # Other families' working residuals are so large that they would flatten the curve.
+        plain = self.drawn.approximation.gaussian and not (self.number or self.term.levels)
+        if not (plain and (factor is None or self.term.by)):
             return None
         rows = slice(None) if factor is None else factor > 0
         mean = self.at(x[rows], coef.mean(axis=1, keepdims=True))[:, 0]

@@ -42,7 +42,7 @@ class Drawn:
     """
 
     def __init__(self, approximation: Approximation, draws: Draws, data: pd.DataFrame) -> None:
-        self._approximation, self.model = approximation, approximation.model
+        self.approximation, self.model = approximation, approximation.model
         self.draws, self.size = draws, len(draws.noise)
         self.data = data
 
@@ -148,6 +148,10 @@ class Drawn:
     def means(self, rows: pd.DataFrame, scale: str, groups: bool) -> Floats:
         """The posterior mean at complete rows. On a linear scale it needs no draws at them."""
         out = np.empty(len(rows))
+        if scale == "observation":
+            counts = self.model.family.name == "binomial"
+            trials = self.model.new_size(rows, slice(None)) if counts else 1
+            return trials * self.means(rows, "response", groups)
         if scale == "link" or (scale == "response" and self.model.family.name == "gaussian"):
             tables = self._tables(rows, scale, groups)
             for part in slices(len(rows), _BLOCK // 16):
@@ -168,7 +172,7 @@ class Drawn:
     @cached_property
     def residuals(self) -> Floats:
         """Working residuals, on the link scale."""
-        return self.model.unit * self._approximation.residuals(0, self.draws.coefs[0].mean(axis=1))
+        return self.model.unit * self.approximation.residuals(0, self.draws.coefs[0].mean(axis=1))
 
     @cached_property
     def degrees(self) -> dict[str, Floats]:
@@ -178,7 +182,7 @@ class Drawn:
             predictor.prefix + term.label: df
             for number, predictor in enumerate(self.model.predictors)
             for term, df in zip(
-                predictor.terms, self._approximation.degrees(number, log_scales), strict=True
+                predictor.terms, self.approximation.degrees(number, log_scales), strict=True
             )
         }
 

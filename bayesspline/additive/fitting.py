@@ -1,5 +1,6 @@
 """`gam`: from a formula to a checked posterior."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -103,6 +104,10 @@ def gam(
         if fast and not (approximation.varying and any(p.blocked for p in model.predictors)):
             draws = importance.sample(approximation, margins, ess, rng)
     if isinstance(draws, str):
+        if fast:
+            logging.getLogger("bayesspline").warning(
+                "The fast route does not serve this model, so gam is running NUTS, which is slower."
+            )
         from bayesspline.additive import nuts
 
         draws = nuts.sample(
@@ -145,6 +150,8 @@ def _too_small(
                     values.x[rows],
                     residuals[rows] / factor[rows],
                     weights,
+                    # A run of equal counts has no scatter, but its family says what it might have.
+                    1e-100 if approximation.gaussian else 1.0,
                 )
                 cramped = chance < adequacy.LEVEL
             if cramped and term.may_grow and growth.get(name, 1) < _MOST_GROWTH:

@@ -33,8 +33,13 @@ def s(
     return dict(locals())
 
 
-def re(groups: Any) -> dict[str, Any]:
+def re(groups: Any, *others: Any) -> dict[str, Any]:
     """A random intercept's."""
+    if others:
+        raise ValueError(
+            "re() takes one column of groups. For a random intercept and slope in x, use "
+            "s(x, groups=g, basis=Polynomial(1))."
+        )
     return {"groups": groups}
 
 
@@ -197,9 +202,8 @@ class Parsed:
         """Make a call's factor an ordinary term, unless it is one."""
         if call.splits and not self.main_effects(call):
             source = call.splits[0]
-            (term,) = Formula(
-                f"0 + {source}" if source.strip("`") in call.names else f"0 + C({source})"
-            )
+            marked = source.strip("`") in call.names or source.startswith("C(")
+            (term,) = Formula(f"0 + {source}" if marked else f"0 + C({source})")
             self.ordinary = SimpleFormula([*self.ordinary, term])
             self.factors.append(Expression.of(term.factors[0]))
 

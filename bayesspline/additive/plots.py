@@ -12,7 +12,7 @@ from bayesspline.additive.curves import DrawnTerm
 _SHOWN_GROUPS = 60
 
 
-def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float) -> Any:
+def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float, data: bool) -> Any:
     """Draw each smooth on its own axes, and return them."""
     if not smooths:
         raise ValueError("The model has no smooth to plot.")
@@ -21,7 +21,7 @@ def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float) -> Any:
         raise ValueError(f"The model has {len(smooths)} smooths, so it needs as many axes.")
     for ax, smooth in zip(axes, smooths, strict=False):
         if smooth.term.levels is None:
-            smooth.curve().plot(ax, prob=prob)
+            smooth.curve().plot(ax, prob=prob, data=data)
             ax.get_legend().remove()
         else:
             _plot_groups(plotting.new_axes(ax), smooth, smooth.term.levels.labels[:_SHOWN_GROUPS])

@@ -84,8 +84,10 @@ class Response:
         Their columns, and their positions in the user's table.
     size, power
         The trials or the Gaussian weights, and the other families' weights.
-    n_rows, n_missing
-        The numbers of rows that are usable, and that lack a value.
+    rows, case
+        The positions of all the usable rows, and the case of each.
+    n_missing
+        The number of rows that lack a value.
     """
 
     label: str
@@ -94,7 +96,8 @@ class Response:
     y: Floats
     size: Floats
     power: Floats
-    n_rows: int
+    rows: Ints
+    case: Ints | slice
     n_missing: int
 
     @classmethod
@@ -120,7 +123,9 @@ class Response:
         size, power = (weights, trials) if isinstance(family, Gaussian) else (trials, weights)
         family.check(y, size[used], expression.text)
         missing = len(data) - len(used) - int(np.count_nonzero(weights == 0))
-        return cls(expression.text, frame, used, y, size[used], power[used], len(used), missing)
+        return cls(
+            expression.text, frame, used, y, size[used], power[used], used, slice(None), missing
+        )
 
     def without_duplicates(self, covariates: list[str]) -> "Response":
         """If Gaussian y varies within no tie of the covariates, make each tie one case."""
@@ -141,7 +146,13 @@ class Response:
             y=self.y[first],
             size=np.bincount(tie, self.size),
             power=self.power[first],
+            case=tie,
         )
+
+    @property
+    def n_rows(self) -> int:
+        """The number of usable rows."""
+        return len(self.rows)
 
     @property
     def typical_size(self) -> float:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive import export
+from bayesspline.additive import export, report
 from bayesspline.additive.curves import Terms
 from bayesspline.additive.drawn import Drawn
 from bayesspline.arrays import Floats
@@ -13,10 +13,8 @@ from bayesspline.inputs import arguments
 from bayesspline.posterior.bands import Band
 from bayesspline.posterior.component import SampledCurve
 from bayesspline.posterior.curve import Seed
-from bayesspline.posterior.marginals import Sampled
-from bayesspline.posterior.report import counted, duplicates_note
 from bayesspline.posterior.sampled import sample_limits
-from bayesspline.posterior.summary import Summary, tabulate
+from bayesspline.posterior.summary import Summary
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -69,7 +67,9 @@ class AdditiveModel:
         scale: str = "response",
         groups: bool = True,
     ) -> Band:
-        """Return the mean with pointwise equal-tailed limits. The band's x is the row number.
+        """Return the mean with pointwise equal-tailed limits.
+
+        The band's x is the row number, and its ``to_frame()`` has the index of `frame`.
 
         Parameters
         ----------
@@ -94,7 +94,11 @@ class AdditiveModel:
         for part, values in drawn.blocks(rows, scale, groups):
             sds = next(noises)[1] / self._model.response.typical_size**0.5 if exact else None
             out[:, used[part]] = values.mean(axis=1), *sample_limits(values, tail, sds)
-        return Band(np.arange(len(frame)), mean, lower, upper, prob, kind, False)
+        if scale == "observation":
+            mean[used] = drawn.means(rows, scale, groups)
+        return Band(
+            pd.Series(range(len(frame)), frame.index), mean, lower, upper, prob, kind, False
+        )
 
     @arguments.checks_keywords
     def draws(
@@ -126,6 +130,15 @@ class AdditiveModel:
         arguments.refuse_too_many(size, len(frame), f"{len(frame):,} rows")
         out = np.full((size, len(frame)), np.nan)
         out[:, used] = values
+        return out
+
+    def residuals(self) -> Floats:
+        """Return y less its posterior mean for each fitted row, with NaN for the rows left out."""
+        drawn, response = self._drawn, self._model.response
+        trials = response.size if self._model.family.name == "binomial" else 1
+        out = np.full(len(drawn.data), np.nan)
+        residuals = response.y - trials * drawn.means(response.frame, "response", True)
+        out[response.rows] = residuals[response.case]
         return out
 
     def term(self, name: str, level: Any = None) -> SampledCurve:
@@ -179,25 +192,7 @@ class AdditiveModel:
         prob
             The probability of the intervals.
         """
-        response, notes = self._model.response, list(self._notes)
-        facts = {
-            "family": self._model.family.name,
-            "data": counted(response.n_rows, "row"),
-            "route": self.route,
-            "precision": self._drawn.draws.precision,
-        }
-        if response.n_missing:
-            notes.append(f"Left out: {counted(response.n_missing, 'row')} with a missing value.")
-        if len(response.y) < response.n_rows:
-            notes.append(duplicates_note(len(response.y)))
-        draws = self._drawn.scalars | {f"{name} df": df for name, df in self._drawn.degrees.items()}
-        return tabulate(
-            self._model.formula,
-            facts,
-            {name: Sampled(values) for name, values in draws.items()},
-            prob,
-            notes,
-        )
+        return report.summarise(self._drawn, self._notes, prob)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -205,8 +200,8 @@ class AdditiveModel:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def plot(self, axes: Any = None, *, prob: float = 0.95) -> Any:
-        """Plot each smooth on the link scale, with its partial residuals.
+    def plot(self, axes: Any = None, *, prob: float = 0.95, data: bool = True) -> Any:
+        """Plot each smooth on the link scale.
 
         Parameters
         ----------
@@ -214,6 +209,8 @@ class AdditiveModel:
             One for each smooth. The default is a new figure.
         prob
             The probability of the bands.
+        data
+            Whether to show partial residuals. Only the Gaussian family has them.
 
         Returns
         -------
@@ -221,7 +218,7 @@ class AdditiveModel:
         """
         from bayesspline.additive.plots import plot_smooths
 
-        return plot_smooths(self._terms.smooths.values(), axes, prob)
+        return plot_smooths(self._terms.smooths.values(), axes, prob, data)
 
     def to_arviz(self, frame: Any = None, *, rng: Seed = 0) -> "xr.DataTree":
         """Return the draws in the form that ArviZ reads.

@@ -1,5 +1,6 @@
 """The terms of a model: each makes columns from a table, and says what prior they have."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -111,8 +112,10 @@ class Ordinary:
                     self._spec.get_model_matrix(frame, context=context), dtype=float
                 )
             except DataMismatchWarning as warning:
+                levels = re.search(r"\{.*\}", str(warning))
                 raise ValueError(
-                    f"A factor has a level that the fit never saw. {warning}"
+                    f"A factor has a level that the fit never saw: {(levels or [warning])[0]}. "
+                    "Only re() and groups= predict new levels."
                 ) from None
         if not np.isfinite(columns).all():
             name = self.names[int(np.isfinite(columns).all(axis=0).argmin())]

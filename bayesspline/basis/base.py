@@ -333,7 +333,8 @@ class Basis(ABC):
 def check_basis(basis: Any, penalty: Any, least_squares: bool) -> Any:
     """Check the arguments `basis` and `penalty` of a fit. Returns the penalty."""
     if not isinstance(basis, Basis):
-        raise TypeError(f"basis must be a basis, such as BSpline(n_basis=20), not {basis!r}.")
+        given = "a fit: pass its .basis" if hasattr(type(basis), "basis") else repr(basis)
+        raise TypeError(f"basis must be a basis, such as BSpline(n_basis=20), not {given}.")
     if basis.n_basis > MAX_SIZE:
         raise ValueError(
             f"{basis!r} is past the limit of {MAX_SIZE:,} functions. With no basis, fit puts a "

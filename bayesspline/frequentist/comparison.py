@@ -102,7 +102,8 @@ class Comparison:
                 axes[0].plot(
                     places, np.column_stack([band.lower, band.upper]), ls=":", **style | {"lw": 0.8}
                 )
-            if post._penalty == first._penalty:
+            # In another basis, the same lam has other degrees of freedom than the axis shows.
+            if post._basis is None and post._penalty == first._penalty:
                 self._mark(axes[1], post.lam.median(), name, style)
         for ax in axes:
             plotting.legend(ax)

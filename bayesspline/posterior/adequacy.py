@@ -12,21 +12,25 @@ from bayesspline.solvers.triangles import piece_triangles
 LEVEL = 5e-4
 
 
-def lack_of_fit(table: Table, rank: float, x: Floats, residuals: Floats, weights: Floats) -> float:
+def lack_of_fit(
+    table: Table, rank: float, x: Floats, residuals: Floats, weights: Floats, least: float = 1e-100
+) -> float:
     """The least p-value for freer curves explaining the residuals of a fit with `rank` df.
 
     The freer curves are separate polynomials on the basis's intervals, on their halves, and on
-    short runs of x.
+    short runs of x. The variance of a row of weight 1 is taken to be no less than `least`.
     """
     order = np.argsort(x := table.wrap(x))
     x, residuals, weights = x[order], residuals[order], weights[order]
     runs = np.union1d(table.breaks[[0, -1]], x[:: max(4 * (table.degree + 1), len(x) // 2000)])
     partitions = table.breaks, np.union1d(table.breaks, centres(table.breaks)), runs
     tables = (Space.of_pieces(breaks, table.degree).table for breaks in partitions)
-    return min(p_value(*piece_triangles(pieces, x, residuals, weights), rank) for pieces in tables)
+    return min(
+        p_value(*piece_triangles(pieces, x, residuals, weights), rank, least) for pieces in tables
+    )
 
 
-def p_value(triangles: Floats, counts: Floats, rank: float) -> float:
+def p_value(triangles: Floats, counts: Floats, rank: float, least: float = 1e-100) -> float:
     """An F test in which each interval has its own noise, with Satterthwaite's dof."""
     diagonal = np.abs(np.diagonal(triangles, 0, 1, 2)[:, :-1])
     squares = triangles[..., -1] ** 2
@@ -37,6 +41,6 @@ def p_value(triangles: Floats, counts: Floats, rank: float) -> float:
     if share <= 0 or not tested.any() or explained.sum() < 1e-24 * counts.sum():
         return 1.0
     explained, used, spare = explained[tested], used[tested], (counts - used)[tested]
-    expected = np.maximum(used * (squares[tested].sum(axis=1) - explained) / spare, 1e-100)
+    expected = used * np.maximum((squares[tested].sum(axis=1) - explained) / spare, least)
     above, below = (expected.sum() ** 2 / np.sum(expected**2 / dof) for dof in (used, spare))
     return float(fdtrc(share * above, below, explained.sum() / (share * expected.sum())))

@@ -100,7 +100,8 @@ class SampledCurve(Curve):
     def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
         """Return draws of the curve, as `f`, in the form that ArviZ reads.
 
-        They are shuffled, so judge convergence on the model's own trace.
+        They keep the order of the sampler's draws, and repeat beyond their number, so that ArviZ's
+        diagnostics still apply.
 
         Parameters
         ----------
@@ -111,6 +112,8 @@ class SampledCurve(Curve):
         rng
             A seed or a generator.
         """
-        draws = {"posterior": {"f": self.draws(x, export.whole_chains(size), rng=rng)}}
-        constants = {"constant_data": {"x": self._query(x).column.values}}
+        query = self._query(x)
+        curves, nodes = self._draws(query, export.whole_chains(size), 0, rng)
+        draws = {"posterior": {"f": curves[np.argsort(nodes, kind="stable")]}}
+        constants = {"constant_data": {"x": query.column.values}}
         return export.data_tree(draws, constants, "point", {}, {})

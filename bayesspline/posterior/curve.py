@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis
 from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import Axis, check_aligned
@@ -15,7 +15,7 @@ from bayesspline.posterior import bands
 from bayesspline.posterior.bands import Band
 from bayesspline.posterior.law import Law, NewRows
 from bayesspline.posterior.marginals import Fixed, Marginal, Sampled
-from bayesspline.posterior.peak import Peak, sample_peaks
+from bayesspline.posterior.peak import Peak, one_cycle, sample_peaks
 from bayesspline.posterior.summary import Summary
 
 if TYPE_CHECKING:
@@ -263,20 +263,24 @@ class Curve(ABC):
         rng
             A seed or a generator.
         """
+        return self._draws(self._query(x), size, self._random_deriv(deriv), rng)[0]
+
+    def _draws(self, query: Query, size: Any, deriv: int, rng: Seed) -> tuple[Floats, Ints]:
+        """Shuffled draws, and the node of the law from which each comes."""
         size = arguments.whole("size", size, 1)
-        deriv = self._random_deriv(deriv)
-        query = self._query(x)
         arguments.refuse_too_many(size, len(query), f"{len(query):,} points")
+        nodes = np.zeros(size, dtype=np.intp)
         if not len(query.points):
-            return np.full((size, len(query)), np.nan)
+            return np.full((size, len(query)), np.nan), nodes
         rng = np.random.default_rng(rng)
         out = np.empty((size, len(query)))
         order = rng.permutation(size)
         done = 0
-        for curves, _, _ in self._law.sample(query.points, deriv, size, rng):
-            out[order[done : done + curves.shape[1]]] = query.spread(curves).T
-            done += curves.shape[1]
-        return out
+        for curves, _, node in self._law.sample(query.points, deriv, size, rng):
+            slots = order[done : done + len(node)]
+            out[slots], nodes[slots] = query.spread(curves).T, node
+            done += len(node)
+        return out, nodes
 
     def _range(self, a: Any, b: Any) -> tuple[float, float]:
         """Two values of x, which default to the ends of the data."""
@@ -317,23 +321,47 @@ class Curve(ABC):
         a, b = self._range(a, b)
         return Fixed(0.0) if a == b else self._law.difference(min(a, b), max(a, b), np.sign(b - a))
 
-    def peak(self, a: Any = None, b: Any = None, *, size: int = 4000, rng: Seed = 0) -> Peak:
+    def peak(
+        self, a: Any = None, b: Any = None, *, deriv: int = 0, size: int = 4000, rng: Seed = 0
+    ) -> Peak:
         """Return the posteriors of the place and height of the curve's maximum, by simulation.
 
         Parameters
         ----------
         a, b
-            The range in which to look. The defaults are the ends of the data.
+            The range in which to look. The defaults are the ends of the data. For a periodic
+            curve, the default or a whole period means the one cycle around its first peak.
+        deriv
+            The order of the derivative: 1 finds the steepest rise.
         size
             The number of curves to simulate.
         rng
             The seed.
         """
-        a, b = self._range(a, b)
-        if not a < b:
-            raise ValueError("peak needs a range with a < b.")
-        size = arguments.whole("size", size, 1, 1_000_000)
-        place, height = sample_peaks(self._law, self._grid(a, b), size, np.random.default_rng(rng))
+        return self._extreme(1, a, b, deriv, size, rng)
+
+    def trough(
+        self, a: Any = None, b: Any = None, *, deriv: int = 0, size: int = 4000, rng: Seed = 0
+    ) -> Peak:
+        """Return the posteriors of the place and height of the curve's minimum, by simulation.
+
+        Parameters
+        ----------
+        a, b, deriv, size, rng
+            As for `peak`.
+        """
+        return self._extreme(-1, a, b, deriv, size, rng)
+
+    def _extreme(self, sign: int, a: Any, b: Any, deriv: Any, size: Any, rng: Seed) -> Peak:
+        low, high = self._range(a, b)
+        if not low < high:
+            raise ValueError("The range in which to look must have a < b.")
+        deriv, size = self._random_deriv(deriv), arguments.whole("size", size, 1, 1_000_000)
+        period = self._basis and self._basis._space.table.period
+        if period and ((a is None and b is None) or high - low >= period):
+            low, high = one_cycle(self._law, low, period, deriv, sign)
+        grid, rng = self._grid(low, high), np.random.default_rng(rng)
+        place, height = sample_peaks(self._law, grid, deriv, sign, size, rng)
         return Peak(Sampled(place, self._axis), Sampled(height))
 
     def to_scipy(self) -> "PPoly":

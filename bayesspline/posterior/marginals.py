@@ -36,7 +36,12 @@ class Marginal(ABC):
 
     def sd(self) -> Any:
         """Return the posterior standard deviation."""
-        return self._axis.span(float(self._moments()[1]))
+        sd = float(self._moments()[1])
+        if self._axis.kind == "numbers":
+            return sd
+        import pandas as pd
+
+        return pd.Timedelta(self._axis.span(sd))
 
     def median(self) -> Any:
         """Return the posterior median."""

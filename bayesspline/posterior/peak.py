@@ -1,4 +1,4 @@
-"""The posterior of a curve's highest point."""
+"""The posterior of a curve's highest or lowest point."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _ADDED_POINTS = 400
 
 
 class Peak(NamedTuple):
-    """The highest point of a curve.
+    """The highest or the lowest point of a curve.
 
     Attributes
     ----------
@@ -27,28 +27,34 @@ class Peak(NamedTuple):
     height: Marginal
 
 
-def _highest(
-    law: Law, grid: Floats, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, Floats]:
-    batches = [
-        (batch.curves.argmax(axis=0), batch.curves.max(axis=0))
-        for batch in law.sample(grid, 0, size, rng)
-    ]
-    return np.concatenate([at for at, _ in batches]), np.concatenate(
-        [height for _, height in batches]
-    )
-
-
 def sample_peaks(
-    law: Law, grid: Floats, size: int, rng: np.random.Generator
+    law: Law, grid: Floats, deriv: int, sign: int, size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Draws of the peak's place and height, on `grid` refined where the peaks fall."""
+    """Draws of the place and height at which `sign` times a derivative is greatest.
+
+    `grid` is refined where those places fall.
+    """
+
+    def highest(grid: Floats, size: int) -> tuple[np.ndarray, Floats]:
+        places, heights = [], []
+        for curves, _, _ in law.sample(grid, deriv, size, rng):
+            places.append(curves.argmax(axis=0) if sign > 0 else curves.argmin(axis=0))
+            heights.append(curves[places[-1], np.arange(curves.shape[1])])
+        return np.concatenate(places), np.concatenate(heights)
+
     for _ in range(4):
-        hit = np.unique(_highest(law, grid, _PILOT_DRAWS, rng)[0])
+        hit = np.unique(highest(grid, _PILOT_DRAWS)[0])
         if len(hit) >= _DISTINCT_PLACES or hit.tolist() in ([0], [len(grid) - 1]):
             break
         cells = np.unique(np.clip(hit[:, None] + np.arange(-2, 2), 0, len(grid) - 2))
         steps = np.linspace(0, 1, _ADDED_POINTS // len(cells) + 2)[1:-1]
         grid = np.union1d(grid, grid[cells, None] + np.diff(grid)[cells, None] * steps)
-    at, height = _highest(law, grid, size, rng)
+    at, height = highest(grid, size)
     return grid[at], height
+
+
+def one_cycle(law: Law, start: float, period: float, deriv: int, sign: int) -> tuple[float, float]:
+    """The cycle centred on the mean's first peak from `start`, so that no seam splits the draws."""
+    grid = start + period * np.linspace(0, 1, 2000, endpoint=False)
+    centre = grid[np.argmax(sign * law.mean(grid, deriv))]
+    return centre - period / 2, centre + period / 2

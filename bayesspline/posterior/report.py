@@ -78,7 +78,8 @@ def _size_notes(smoothing: Smoothing) -> list[str]:
     if chance < adequacy.LEVEL:
         return [
             "The basis is too small for the data: freer curves fit them clearly better, so the "
-            "mean is biased and the bands do not allow for it. Use more functions, or no basis."
+            "mean is biased and the bands do not allow for it. Use more functions, or no basis. "
+            "Noise that is correlated along x looks the same, and also makes the bands too narrow."
         ]
     room = solver.max_df - solver.null_size
     if chance < 0.1 and smoothing.typical_df() - solver.null_size > 0.9 * room > 0:

@@ -165,6 +165,11 @@ class MarginalSpline:
         )
         if not size:
             raise TypeError("idata must be the result of pm.sample, with a posterior group.")
+        y = self._y[self._order]
+        if not np.array_equal(getattr(idata, "observed_data", {}).get(self.variable.name, y), y):
+            raise ValueError(
+                f"The trace has other values of {self.variable.name}, so it is from another model."
+            )
         if tensors.is_random(self._mu) or self._precision.ndim or self._variance.ndim:
             arguments.refuse_large_matrix(
                 size, len(self._y), "The parameters at every draw (thin the trace)"

@@ -143,6 +143,8 @@ class Spline:
         self.coef = pm.Deterministic(
             f"{name}_coef", coef, dims=[self._model.name_for(dim) for dim in dims]
         )
+        # A trace carries these, so that it cannot be read in another basis.
+        self._knots = pm.Data(f"{name}_knots", self.basis._breaks + self._setting.axis.epoch_offset)
         self._new_groups: dict[Any, Any] = {}
 
     def _read_rows(self, x: Any, groups: Any, basis: Any, penalty: Any, constraint: Any) -> Floats:
@@ -352,11 +354,7 @@ class Spline:
             The seed for a new group.
         """
         coef = tensors.draws_of(idata, self.coef.name)
-        if coef.shape[1:] != tuple(self.coef.type.shape):
-            raise ValueError(
-                f"The trace's {self.coef.name} has shape {coef.shape[1:]}, so it is from another "
-                "model."
-            )
+        self._check_trace(idata, coef)
         if (group is None) != (self._levels is None):
             raise ValueError("Give group= for a grouped spline, and only for one.")
         scalars = {
@@ -379,6 +377,26 @@ class Spline:
             notes,
         )
 
+    def _check_trace(self, idata: Any, coef: Floats) -> None:
+        """Refuse a trace whose coefficients are those of other functions or groups."""
+        ours = self._knots.get_value()
+        knots = getattr(idata, "constant_data", {}).get(self._knots.name, ours)
+        labels = idata.posterior[self.coef.name].indexes.get(
+            self._model.name_for(f"{self._name}_group")
+        )
+        if coef.shape[1:] != tuple(self.coef.type.shape):
+            fault = f"has the shape {coef.shape[1:]}"
+        elif len(knots) != len(ours) or np.abs(knots - ours).max() > 1e-9 * np.ptp(ours):
+            fault = "has other knots"
+        elif self._levels and labels is not None and any(labels != self._levels.labels):
+            fault = "has other groups"
+        else:
+            return
+        raise ValueError(
+            f"The trace's {self.coef.name} {fault}, so it is from another model. Build the spline "
+            "with the x and the arguments that were sampled."
+        )
+
     def _new_curves(self, idata: Any, amplitude: Floats, rng: np.random.Generator) -> Floats:
         (sd,) = tensors.over_draws([pt.atleast_1d(self._polynomial_sd)], self._model, idata)
         if self._spread is not None:
@@ -396,8 +414,8 @@ class Spline:
         modes = self._modes
         if "diverging" in stats and stats["diverging"].any() and not self._blocks[0].moved:
             notes.append(
-                "The trace has divergences. Call bayesspline.pymc.precondition() before "
-                "pm.sample()."
+                "The trace has divergences. If it was sampled without "
+                "bayesspline.pymc.precondition(), call that before pm.sample()."
             )
         if modes.bent.size and self.basis.n_basis < self.basis._space.table.distinct(
             self._setting.rows.points

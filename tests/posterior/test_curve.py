@@ -154,3 +154,29 @@ def test_changing_a_result_or_the_input_leaves_the_fit_alone():
         array *= 2
     assert_array_equal(post.mean(), expected)
     assert_allclose(post.mean(x / 2), expected)
+
+
+@pytest.mark.parametrize("weight", [1 / 9, 9])
+def test_a_simultaneous_predictive_band_for_other_weights(weight):
+    post, rng = bsp.fit(*base(), sigma=0.3), np.random.default_rng(0)
+    band = post.band(GRID, kind="predictive", simultaneous=True, weights=weight)
+    new = post.draws(GRID, 20_000, rng=rng) + rng.normal(0, 0.3 / weight**0.5, (20_000, len(GRID)))
+    inside = ((band.lower < new) & (new < band.upper)).all(axis=1)
+    assert_allclose(inside.mean(), 0.95, atol=0.01)
+
+
+def test_a_periodic_peak_is_split_by_neither_the_seam_nor_later_cycles():
+    x = np.linspace(0, 30, 300)
+    y = np.cos(2 * np.pi * x / 10) + np.random.default_rng(0).normal(0, 0.2, 300)
+    post = bsp.fit(x, y, basis=bsp.PeriodicSpline(10, n_basis=10))
+    expected = post.peak(7, 13).place.interval()
+    for place in post.peak().place, post.peak(3, 29).place:
+        assert_allclose(np.mod(place.interval(), 10), np.mod(expected, 10), atol=0.03)
+        assert np.ptp(place.interval()) < 1
+
+
+def test_a_trough_and_the_steepest_rise():
+    x = np.linspace(0, 6, 400)
+    post = bsp.fit(x, np.cos(x) + np.random.default_rng(0).normal(0, 0.01, 400), penalty=3)
+    for found, place, height in (post.trough(), np.pi, -1), (post.peak(deriv=1), 1.5 * np.pi, 1):
+        assert_allclose([found.place.median(), found.height.median()], [place, height], atol=0.04)

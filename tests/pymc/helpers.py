@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 from numpy.testing import assert_allclose
 
 from bayesspline.pymc.tensors import initial_point
@@ -44,4 +43,5 @@ def prior_trace(draws=2000, **options):
     prior = pm.sample_prior_predictive(
         draws, random_seed=0, compile_kwargs={"mode": MODE}, **options
     )
-    return xr.DataTree.from_dict({"posterior": prior.prior.to_dataset()})
+    prior["posterior"] = prior.prior.to_dataset()
+    return prior.drop_nodes(["prior", "prior_predictive"], errors="ignore")

@@ -173,3 +173,12 @@ def test_the_covariance_gives_the_same_density_and_curve(m):
 def test_misuse_is_named(change, message):
     with pm.Model(), pytest.raises(ValueError, match=message):
         MarginalSpline("y", X, **{"observed": Y, "lam": 1, "sigma": 1} | change)
+
+
+def test_a_trace_of_other_data_is_refused():
+    x, y = base()
+    with pm.Model():
+        MarginalSpline("y", x, lam=pm.LogNormal("lam"), sigma=1, observed=y)
+        trace = prior_trace(5)
+    with pm.Model(), pytest.raises(ValueError, match="other values of y"):
+        MarginalSpline("y", x, lam=pm.LogNormal("lam"), sigma=1, observed=-y).posterior(trace)

@@ -228,6 +228,8 @@ def test_sampling_agrees_with_fit_and_survives_a_file(sampler, tmp_path):
         )
     assert not idata.sample_stats["diverging"].any()
     idata.to_netcdf(tmp_path / "trace.nc")
+    with pm.Model(), pytest.raises(ValueError, match="other knots"):
+        Spline("f", X[2:], prior_scale=1).posterior(az.from_netcdf(tmp_path / "trace.nc"))
     with pm.Model():
         f = model()
     curve = f.posterior(az.from_netcdf(tmp_path / "trace.nc"))
@@ -295,3 +297,46 @@ def test_misuse_is_named_and_changes_nothing(call, message):
 def test_no_model():
     with pytest.raises(TypeError, match=r"with pm\.Model"):
         Spline("f", X, prior_scale=1)
+
+
+def test_a_trace_is_refused_in_other_knots_or_groups():
+    def build(x, groups):
+        with pm.Model() as model:
+            return model, Spline("f", x, prior_scale=1, groups=groups)
+
+    model, f = build(X, GROUPS)
+    trace = prior_trace(20, model=model)
+    assert_allclose(
+        build(X[::-1], GROUPS)[1].posterior(trace, "a").mean(X), f.posterior(trace, "a").mean()
+    )
+    with pytest.raises(ValueError, match="has other knots"):
+        build(X[:-3], GROUPS[:-3])[1].posterior(trace, "a")
+    with pytest.raises(ValueError, match="has other groups"):
+        build(X, np.char.replace(GROUPS, "b", "z"))[1].posterior(trace, "a")
+
+
+def test_an_exported_curve_has_no_more_effective_draws_than_its_trace():
+    with pm.Model():
+        f = Spline("f", X, amplitude=1, polynomial_scale=1)
+        trace = prior_trace(200)
+    ess = az.ess(f.posterior(trace).to_arviz(4000, x=GRID))["f"]
+    assert 120 < ess.median() < 280
+
+
+@pytest.mark.parametrize("pooling", ["shared", "partial"])
+def test_a_new_group_has_the_prior_of_a_known_one(pooling):
+    with pm.Model():
+        f = Spline("f", X, amplitude=2, polynomial_scale=0.5, groups=GROUPS, pooling=pooling)
+        trace = prior_trace(3000)
+    known, new = (np.abs(f.posterior(trace, label).draws(GRID, 3000)) for label in "az")
+    assert_allclose(np.median(new, axis=0), np.median(known, axis=0), rtol=0.15)
+
+
+def test_the_heavy_tailed_level_has_the_density_of_a_student_t():
+    with pm.Model() as model:
+        f = Spline("f", X, prior_scale=1.5, penalty=1)
+    density = model.compile_logp([model["f_polynomial_z"]], mode=MODE)
+    for seed in range(3):
+        point = {name: 5 * value for name, value in random_point(model, seed).items()}
+        (curve,) = evaluate(model, [f(X)], point)
+        assert_allclose(density(point), stats.t.logpdf(curve.mean() / 3, 4), 1e-6)
