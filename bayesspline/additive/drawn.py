@@ -163,7 +163,6 @@ class Drawn:
 
     def take(self, rows: pd.DataFrame, scale: str, groups: bool, chosen: Ints) -> Floats:
         """Some of the draws at complete rows, of shape (draws, rows)."""
-        arguments.refuse_too_many(len(chosen), len(rows), f"{len(rows):,} rows")
         out = np.empty((len(chosen), len(rows)))
         for part, values in self.blocks(rows, scale, groups):
             out[:, part] = values[:, chosen].T

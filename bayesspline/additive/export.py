@@ -33,7 +33,7 @@ def _at_fitted_rows(drawn: Drawn, rng: np.random.Generator) -> dict[str, dict[st
     """The expected y, the log likelihood and replicates."""
     family, response = drawn.model.family, drawn.model.response
     arguments.refuse_large_matrix(
-        3 * drawn.size, len(response.y), "The draws at every row (pass fewer rows to to_arviz)"
+        len(response.y), 3 * drawn.size, "Unless to_arviz is given a frame, its draws"
     )
     tables = [predictor.rows for predictor in drawn.model.predictors]
     eta, extra = drawn.eta(0, tables[0], slice(None)), drawn.extra(tables, slice(None))
@@ -55,6 +55,7 @@ def to_arviz(drawn: Drawn, terms: Terms, frame: Any, rng: np.random.Generator) -
         constants["observed_data"] = {"y": response.y}
     else:
         rows, used, _ = drawn.read(frame, "response", True)
+        arguments.refuse_large_matrix(len(rows), drawn.size, "The draws at these rows")
         mean = drawn.take(rows, "response", True, np.arange(drawn.size))
         groups = {"posterior": {"mean_of_y": mean.T}}
     covariates = {name for predictor in model.predictors for name in predictor.parsed.covariates}

@@ -19,12 +19,12 @@ def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float, data: b
     axes = plotting.new_panels(len(smooths)) if axes is None else np.ravel(axes)
     if len(axes) < len(smooths):
         raise ValueError(f"The model has {len(smooths)} smooths, so it needs as many axes.")
-    for ax, smooth in zip(axes, smooths, strict=False):
+    for ax, smooth in zip(map(plotting.new_axes, axes), smooths, strict=False):
         if smooth.term.levels is None:
             smooth.curve().plot(ax, prob=prob, data=data)
-            ax.get_legend().remove()
+            ax.legend([]).remove()
         else:
-            _plot_groups(plotting.new_axes(ax), smooth, smooth.term.levels.labels[:_SHOWN_GROUPS])
+            _plot_groups(ax, smooth, smooth.term.levels.labels[:_SHOWN_GROUPS])
     return axes
 
 

@@ -123,11 +123,11 @@ class AdditiveModel:
         """
         size = arguments.whole("size", size, 1)
         rows, used, frame = self._drawn.read(frame, scale, groups)
+        arguments.refuse_too_many(size, len(frame), f"{len(frame):,} rows")
         chosen = np.resize(np.random.default_rng(rng).permutation(self._drawn.size), size)
         values = self._drawn.take(rows, scale, groups, chosen)
         if len(used) == len(frame):
             return values
-        arguments.refuse_too_many(size, len(frame), f"{len(frame):,} rows")
         out = np.full((size, len(frame)), np.nan)
         out[:, used] = values
         return out
@@ -200,6 +200,7 @@ class AdditiveModel:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
+    @arguments.checks_keywords
     def plot(self, axes: Any = None, *, prob: float = 0.95, data: bool = True) -> Any:
         """Plot each smooth on the link scale.
 

@@ -21,6 +21,7 @@ from bayesspline.inputs.groups import Levels, read_labels
 from bayesspline.solvers.modes import Modes
 
 START_SIZE, START_GROUP_SIZE = 20, 10
+_NOT_NUMBERS = "An ordinary term holds dates or other objects. Convert it to numbers, or use s()."
 _ONLY = {"x": None, "by": None, "groups": None, "lam": None}
 
 
@@ -37,9 +38,11 @@ class Ordinary:
     """formulaic's columns, centred where there is an intercept, and scaled."""
 
     def __init__(self, formula: Any, frame: pd.DataFrame, context: Mapping[str, Any]) -> None:
-        matrix = ModelSpec(formula=formula, output="numpy", na_action="ignore").get_model_matrix(
-            frame, context=context
-        )
+        spec = ModelSpec(formula=formula, output="numpy", na_action="ignore")
+        try:
+            matrix = spec.get_model_matrix(frame, context=context)
+        except TypeError:
+            raise TypeError(_NOT_NUMBERS) from None
         self._spec = matrix.model_spec
         read = {str(name) for name in self._spec.variables_by_source.get("data", ())}
         self._dtypes = {name: dtype for name, dtype in frame.dtypes.items() if name in read}
@@ -48,9 +51,7 @@ class Ordinary:
         self.names = list(self._spec.column_names)
         columns = np.asarray(matrix)
         if columns.dtype.kind not in "biuf":
-            raise TypeError(
-                "An ordinary term holds dates or other objects. Convert it to numbers, or use s()."
-            )
+            raise TypeError(_NOT_NUMBERS)
         self.owners = [
             str(term) for term, places in self._spec.term_indices.items() for _ in places
         ]
@@ -67,6 +68,8 @@ class Ordinary:
                 raise ValueError(
                     f"The term {name} is constant in these rows, so its effect cannot be estimated."
                 )
+            if column.min() < column.max():
+                arguments.check_span(name, column.min(), column.max())
         for term, places in self._spec.term_indices.items():
             if not places:
                 raise ValueError(

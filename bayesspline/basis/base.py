@@ -348,6 +348,9 @@ def check_basis(basis: Any, penalty: Any, least_squares: bool) -> Any:
 def bind(basis: Any, x: Floats, axis: Axis, penalty: Any, least_squares: bool = False) -> Basis:
     """Join the arguments `basis` and `penalty` of a fit to sorted distinct x."""
     penalty = check_basis(basis, penalty, least_squares)
+    if len(x) > 1:
+        order = penalty if isinstance(penalty, int) else 0
+        arguments.check_span("x", x[0], x[-1], max(basis.degree, 2 * order - 1))
     bound: Basis = basis._bind(x, axis, None if least_squares else penalty)
     gaps = np.diff(bound._breaks)
     if (

@@ -79,4 +79,4 @@ def reproducing_kernel(s: Any, t: Any = None, *, penalty: int = 2, origin: float
     rows = read_numbers(s, "s") - origin
     columns = rows if t is None else read_numbers(t, "t") - origin
     arguments.refuse_large_matrix(len(rows), len(columns), "The kernel matrix")
-    return wiener_covariance(rows[:, None], columns, arguments.whole("penalty", penalty, 1))
+    return wiener_covariance(rows[:, None], columns, arguments.whole("penalty", penalty, 1, 20))

@@ -150,7 +150,7 @@ class PeriodicSpline(Basis):
     ) -> None:
         super().__init__(degree=degree, n_basis=n_basis, knots=knots, spacing=spacing)
         if period is not None and not arguments.is_number(period) and not isinstance(period, str):
-            period = Axis.of(column := read_column(period, "period")).numbers(column).item()
+            period = Axis.of(read_column(period, "period")).number(period, "period")
         cycle = None if knots is None else float(np.ptp(self._breaks))
         self._period = arguments.positive("period", cycle if period is None else period)
         if cycle is not None and not np.isclose(cycle, self._period, rtol=1e-9, atol=0):

@@ -12,7 +12,7 @@ from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.penalties import Penalty
 from bayesspline.fitting import fit
 from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, read_numbers
+from bayesspline.inputs.columns import Axis, read_column, read_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,7 @@ def sampling_error(
 
     if not arguments.is_number(df if lam is None else lam):
         raise ValueError("Only a fixed smoother is linear. Give lam= or df= as a number.")
-    sigma, x = arguments.positive("sigma", sigma), np.asarray(x)
+    sigma, x = arguments.positive("sigma", sigma), read_column(x, "x").given()
     post = fit(
         x,
         _evaluate(truth, x),
@@ -159,6 +159,8 @@ def design_diagnostics(x: Any, basis: Basis, truth: Truth | None = None) -> Desi
 
     x = read_numbers(x, "x")
     x = x[~np.isnan(x)]
+    if not len(x):
+        raise ValueError("x has no values.")
     basis = bind(basis, np.unique(x), Axis(), None, least_squares=True)
     design, breaks = sparse.csr_array(basis.design(x)), basis._breaks
     values, vectors = np.linalg.eigh((design.T @ design).toarray() / len(x))

@@ -27,6 +27,8 @@ def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if not (is_number(value) and float(value).is_integer() and least <= value <= most):
         allowed = f"from {least} to {most}" if most < math.inf else f"of at least {least}"
         raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
+    if value > 1e15:
+        raise ValueError(f"{name}={value!r} is far too large.")
     return int(value)
 
 
@@ -44,9 +46,24 @@ def probability(value: Any) -> float:
     return float(value)
 
 
+def probabilities(values: Any) -> list[float]:
+    """Check one probability, or several."""
+    return [probability(value) for value in np.ravel(values).tolist() or [values]]
+
+
 def tail(prob: Any) -> float:
     """The probability on each side of an equal-tailed interval."""
     return (1 - probability(prob)) / 2
+
+
+def check_span(name: str, low: float, high: float, power: int = 5) -> None:
+    """Refuse a range that would overflow when raised to a power."""
+    most = 10.0 ** (250 // max(power, 5))
+    if not 1 / most < float(high) - float(low) < most:
+        raise ValueError(
+            f"{name} runs from {low:g} to {high:g}. Rescale it to a range from {1 / most:g} to "
+            f"{most:g}."
+        )
 
 
 def one_of(name: str, value: Any, options: Iterable[str]) -> str:
@@ -66,7 +83,7 @@ def suggest(wrong: Any, options: Iterable[Any]) -> str:
 
 
 def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Make a misspelt keyword's error say which keywords there are."""
+    """Make a misspelt keyword's error say which keywords there are, and check the flags."""
     parameters = inspect.signature(function).parameters
     places = sum(parameter.kind != parameter.KEYWORD_ONLY for parameter in parameters.values())
     known = [name for name in parameters if name != "self"]
@@ -75,12 +92,15 @@ def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        for name in kwargs:
+        for name, value in kwargs.items():
             if name not in known:
                 raise TypeError(
                     f"{title}() got an unexpected keyword argument {name!r}. "
                     + suggest(name, known)
                 )
+            flag = isinstance(parameters[name].default, bool)
+            if flag and not isinstance(value, int | np.bool_):
+                raise TypeError(f"{name} must be True or False, not a {type(value).__name__}.")
         if len(args) > places:
             raise TypeError(
                 f"{title}() got too many unnamed arguments. Name them: {', '.join(known)}."

@@ -88,7 +88,11 @@ def fit_many(
     array([[ 9., 16.],
            [ 6.,  8.]])
     """
-    workers = (os.cpu_count() or 1) if workers == -1 else arguments.whole("workers", workers, 1)
+    workers = (
+        (os.cpu_count() or 1)
+        if np.array_equal(workers, -1)
+        else arguments.whole("workers", workers, 1)
+    )
     settings = basis, penalty, lam, df, sigma
     if is_partitioned(data):
         raise TypeError(

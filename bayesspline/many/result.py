@@ -55,7 +55,7 @@ class Marginals:
         prob
             One probability, or several for a last axis, strictly between 0 and 1.
         """
-        probs = [arguments.probability(p) for p in np.ravel(prob).tolist() or [prob]]
+        probs = arguments.probabilities(prob)
         values = self._ask(*probs)
         return self._label(values, quantile=probs) if np.ndim(prob) else self._label(values[..., 0])
 

@@ -56,7 +56,9 @@ def data_tree(
     groups = {}
     own: dict[Any, Any]
     for group, variables in draws.items():
-        chains = {name: v.reshape(CHAINS, -1, *v.shape[1:]) for name, v in variables.items()}
+        chains = {
+            name: v.reshape(CHAINS, len(v) // CHAINS, *v.shape[1:]) for name, v in variables.items()
+        }
         own = {name: [(dims or {}).get(name, along)] for name, v in chains.items() if v.ndim > 2}
         groups[group] = dict_to_dataset(
             chains, dims=own, coords=coords, sample_dims=["chain", "draw"]

@@ -55,9 +55,7 @@ class Marginal(ABC):
         prob
             One probability or several, strictly between 0 and 1.
         """
-        values = self._quantiles(
-            np.array([arguments.probability(p) for p in np.ravel(prob).tolist()])
-        )
+        values = self._quantiles(np.array(arguments.probabilities(prob)))
         return self._axis.restore(values if np.ndim(prob) else float(values[0]))
 
     def interval(self, prob: float = 0.95) -> tuple[Any, Any]:

@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayesspline.basis.penalties import wiener_covariance
 from bayesspline.inputs import arguments
+from bayesspline.pymc import tensors
 
 
 class SplineCov(pm.gp.cov.Covariance):
@@ -45,17 +47,19 @@ class SplineCov(pm.gp.cov.Covariance):
         origin: float = 0.0,
         active_dims: Any = None,
     ) -> None:
-        super().__init__(input_dim, active_dims)
-        if self.n_dims != 1:
+        input_dim = arguments.whole("input_dim", input_dim, 1, 10_000)
+        columns = np.arange(input_dim) if active_dims is None else np.ravel(active_dims)
+        if len(columns) != 1:
             raise ValueError(
                 "A spline is over one column of X. Choose it with active_dims=[column]."
             )
-        self.penalty = arguments.whole("penalty", penalty, 1)
-        self.origin = origin
-        self.variance = sigma**2 / lam
-        self.polynomial_scale = pt.broadcast_to(
-            pt.as_tensor(polynomial_scale).astype("float64"), (self.penalty,)
-        )
+        super().__init__(input_dim, [arguments.whole("active_dims", columns[0], 0, input_dim - 1)])
+        self.penalty = arguments.whole("penalty", penalty, 1, 20)
+        self.origin = tensors.real("origin", origin)
+        self.variance = tensors.positive("sigma", sigma) ** 2 / tensors.positive("lam", lam)
+        scale = tensors.real("polynomial_scale", polynomial_scale, vector=True)
+        scale = tensors.polynomial_scale(scale, self.penalty)
+        self.polynomial_scale = pt.broadcast_to(scale, (self.penalty,))
 
     def _between(self, s: Any, t: Any) -> Any:
         s = s.astype("float64") - self.origin

@@ -16,6 +16,7 @@ import pytensor.tensor as pt
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
+from bayesspline.inputs import arguments
 from bayesspline.posterior.law import Law, Mixture, Nodes
 from bayesspline.posterior.sampled import DrawnLaw
 from bayesspline.progress import track
@@ -58,6 +59,7 @@ class AllKnots:
     def __init__(self, x: Floats, penalty: int) -> None:
         self._x, self._penalty = x, penalty
         self._knots, self._starts, counts = np.unique(x, return_index=True, return_counts=True)
+        arguments.check_span("x", x[0], x[-1])
         plain = StateSpace(self._knots, np.zeros(len(counts)), counts.astype(float), penalty)
         self._rate = math.exp(plain.log_unit)
         self.unit = plain.wiggle * self._rate / len(x)

@@ -89,9 +89,7 @@ class MarginalSpline:
         self._setting = Setting(data.query, data.rows.axis, (data.rows.x_label, name), basis)
 
         sigma = self._by_case("sigma", tensors.positive("sigma", sigma, vector=True))
-        self._mu = self._by_case(
-            "mu", pt.as_tensor(mu if tensors.is_tensor(mu) else np.asarray(mu, dtype=float))
-        )
+        self._mu = self._by_case("mu", tensors.real("mu", mu, vector=True))
         typical = pt.exp(pt.log(sigma).mean()) if sigma.ndim else sigma
         if amplitude is None:
             self._variance = typical**2 / self._by_case(

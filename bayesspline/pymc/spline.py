@@ -124,6 +124,8 @@ class Spline:
             else tensors.positive("polynomial_scale", polynomial_scale, vector=True)
         )
 
+        if fixed_sd is not None:
+            tensors.polynomial_scale(fixed_sd, self._modes.flat.shape[1])
         self._add_hyperparameters(given, scale, counts.sum())
         coef = self._add_coefficients(fixed_sd, scale * (2 if prior_scale else 10))
         if constraint:

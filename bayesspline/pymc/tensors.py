@@ -14,6 +14,7 @@ from pytensor.graph.traversal import ancestors
 from bayesspline.arrays import Floats
 from bayesspline.basis.table import Table
 from bayesspline.inputs import arguments
+from bayesspline.inputs.columns import read_numbers
 
 # For graphs that run a few times, where compiling would cost more than it saves.
 INTERPRETED = "FAST_COMPILE"
@@ -29,38 +30,51 @@ def is_random(value: Any) -> bool:
     return is_tensor(value) and bool(rvs_in_graph(value))
 
 
-def current_model(what: str, name: str | None = None) -> pm.Model:
-    """The model in context, which must not yet have a component called `name`."""
+def current_model(what: str, *names: Any) -> pm.Model:
+    """The model in context, which must not yet have a component with one of `names`."""
     model = pm.Model.get_context(error_if_none=False)
     if model is None:
         raise TypeError(f"{what} needs a model. Call it inside a `with pm.Model():` block.")
-    if name is not None and not isinstance(name, str):
-        raise TypeError(f'{what} takes its name first, as in {what}("f", x, ...).')
-    if name is not None and any(
-        model.name_for(name + end) in model.named_vars for end in ("", "_coef")
-    ):
-        raise ValueError(
-            f"The model already has something named {name!r}. Give each {what} its own name."
-        )
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f'{what} takes its name first, as in {what}("f", x, ...).')
+        if any(model.name_for(name + end) in model.named_vars for end in ("", "_coef", "_knots")):
+            raise ValueError(
+                f"The model already has something named {name!r}. Give each {what} its own name."
+            )
     return model
 
 
-def positive(name: str, value: Any, vector: bool = False) -> Any:
-    """A positive number or variable, as a tensor. With `vector` it may have one per row."""
+def real(name: str, value: Any, vector: bool = False) -> Any:
+    """A number or a variable, as a tensor. With `vector` it may have several values."""
     if not is_tensor(value):
-        value = (
-            np.asarray(value, dtype=float)
-            if vector and np.ndim(value)
-            else arguments.positive(name, value)
-        )
-        if not np.all((value > 0) & (value < np.inf) | np.isnan(value)):
-            raise ValueError(f"{name} must be positive and finite.")
+        numbers = read_numbers(value, name)
+        if np.isnan(numbers).all():
+            raise ValueError(f"{name} must be a number or a variable, not {value!r}.")
+        value = numbers if np.ndim(value) else numbers[0]
     tensor = pt.as_tensor(value, dtype=None if is_tensor(value) else "float64").astype("float64")
     if tensor.ndim > vector:
         raise ValueError(
             f"{name} must be one number{' or one per row' * vector}, but has {tensor.ndim} "
             "dimensions."
         )
+    return tensor
+
+
+def positive(name: str, value: Any, vector: bool = False) -> Any:
+    """`real`, for a value that must be positive."""
+    if not is_tensor(value):
+        if not (vector and np.ndim(value)):
+            arguments.positive(name, value)
+        elif (read_numbers(value, name) <= 0).any():
+            raise ValueError(f"{name} must be positive and finite.")
+    return real(name, value, vector)
+
+
+def polynomial_scale(tensor: Any, terms: int) -> Any:
+    """Check that a polynomial's prior has one sd, or one for each of its terms."""
+    if tensor.ndim and tensor.type.shape[0] not in (None, 1, terms):
+        raise ValueError(f"polynomial_scale must be one number, or one for each of {terms} terms.")
     return tensor
 
 
