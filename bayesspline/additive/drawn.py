@@ -28,11 +28,10 @@ _BLOCK = 2**19
 _RESERVED = "chain", "draw", "row", "mean_of_y"
 
 
-def _by_group(columns: Floats, group: Ints) -> sparse.csr_array:
-    """The design in which each group has its own copy of the columns."""
-    rows, width = columns.shape
-    places = width * group[:, None] + np.arange(width)
-    return sparse.csr_array((columns.ravel(), places.ravel(), width * np.arange(rows + 1)))
+def _spread(columns: Floats, places: Ints, size: int) -> sparse.csr_array:
+    """The design in which each row's columns stand at its own places among `size`."""
+    starts = columns.shape[1] * np.arange(len(columns) + 1)
+    return sparse.csr_array((columns.ravel(), places.ravel(), starts), (len(columns), size))
 
 
 class Drawn:
@@ -79,23 +78,27 @@ class Drawn:
 
     def eta(self, number: int, table: Covariates, rows: slice, average: bool = False) -> Floats:
         """Draws of a predictor at some rows, in the user's units, or their average alone."""
-
-        def kept(coef: Floats) -> Floats:
-            coef = coef.reshape(-1, self.size)
-            return coef.mean(axis=1, keepdims=True) if average else coef
-
-        predictor, coef = self.model.predictors[number], self.draws.coefs[number]
-        eta = table.ordinary[rows] @ kept(coef[: table.ordinary.shape[1]])
+        predictor = self.model.predictors[number]
+        coef = (self._averages if average else self.draws.coefs)[number]
+        shared = np.zeros((len(table.offset[rows]), predictor.size))
+        shared[:, : table.ordinary.shape[1]] = table.ordinary[rows]
+        grouped = []
         for term, values in table.values.items():
-            columns = term.columns(values, rows)
             if values.codes is None:
-                eta += columns @ kept(coef[predictor.places[term]])
-                continue
-            _, first, group = np.unique(values.codes[rows], return_index=True, return_inverse=True)
-            for part in slices(len(first), _BLOCK // self.size):
-                own = self.group_coef(number, term, values.labels[rows][first[part]])
-                members = np.flatnonzero((part.start <= group) & (group < part.stop))
-                eta[members] += _by_group(columns[members], group[members] - part.start) @ kept(own)
+                shared[:, predictor.places[term]] = term.columns(values, rows)
+            else:
+                grouped.append((term, term.columns(values, rows), values.codes[rows]))
+        eta = shared @ coef[: predictor.size]
+        for term, columns, codes in grouped:
+            places = predictor.places[term]
+            known = codes < len(places)
+            eta += _spread(columns * known[:, None], places[codes * known], len(coef)) @ coef
+            new = np.flatnonzero(~known)
+            new = new[np.argsort(codes[new])]
+            for own in np.split(new, np.flatnonzero(np.diff(codes[new])) + 1) if len(new) else ():
+                label = table.values[term].labels[rows][own[:1]]
+                (drawn,) = self.group_coef(number, term, label)
+                eta[own] += columns[own] @ (drawn.mean(axis=1, keepdims=True) if average else drawn)
         eta *= self.unit(number)
         eta += (self._origin(number) + table.offset[rows])[:, None]
         return eta
@@ -154,7 +157,7 @@ class Drawn:
             return trials * self.means(rows, "response", groups)
         if scale == "link" or (scale == "response" and self.model.family.name == "gaussian"):
             tables = self._tables(rows, scale, groups)
-            for part in slices(len(rows), _BLOCK // 16):
+            for part in slices(len(rows), _BLOCK // (self.model.predictors[0].size + 16)):
                 out[part] = self.eta(0, tables[0], part, average=True)[:, 0]
             return out
         for part, values in self.blocks(rows, scale, groups):
@@ -169,9 +172,13 @@ class Drawn:
         return out
 
     @cached_property
+    def _averages(self) -> list[Floats]:
+        return [coef.mean(axis=1, keepdims=True) for coef in self.draws.coefs]
+
+    @cached_property
     def residuals(self) -> Floats:
         """Working residuals, on the link scale."""
-        return self.model.unit * self.approximation.residuals(0, self.draws.coefs[0].mean(axis=1))
+        return self.model.unit * self.approximation.residuals(0, self._averages[0][:, 0])
 
     @cached_property
     def degrees(self) -> dict[str, Floats]:

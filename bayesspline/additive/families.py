@@ -14,7 +14,10 @@ LOG_SCALE = 0.25
 
 
 class Family(ABC):
-    """A distribution for y. `size` is a row's number of trials, or its Gaussian weight."""
+    """A distribution for y. `size` is a row's number of trials, or its Gaussian weight.
+
+    In `kernel` and `slopes`, y and `size` are columns, and draws run along the rows.
+    """
 
     name: str
     extra: str | None = None
@@ -117,7 +120,10 @@ class NegativeBinomial(Family):
 
     def kernel(self, y: Floats, size: Floats, eta: Floats, extra: Any) -> Floats:
         odds = eta - np.log(extra)
-        return y * odds - (y + extra) * _softplus(odds) - betaln(extra, y + 1) - np.log(y + extra)
+        counts, place = np.unique(y, return_inverse=True)
+        counts = counts[:, None]
+        norm = betaln(extra, counts + 1) + np.log(counts + extra)
+        return y * odds - (y + extra) * _softplus(odds) - norm[place.ravel()]
 
     def constant(self, y: Floats, size: Floats) -> Floats:
         return np.zeros_like(y)

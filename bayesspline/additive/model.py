@@ -154,3 +154,7 @@ class Draws:
     noise: Floats
     route: str
     precision: str
+
+    def __post_init__(self) -> None:
+        # Predictions read each coefficient's draws in one run.
+        self.coefs = [np.ascontiguousarray(coef) for coef in self.coefs]

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.table import Table
+from bayesspline.compiling import kernel
 from bayesspline.posterior import student
 from bayesspline.posterior.law import Batch, NewRows
 from bayesspline.posterior.marginals import Marginal, Sampled
@@ -18,11 +19,38 @@ if TYPE_CHECKING:
     from scipy.interpolate import PPoly
 
 
+@kernel
+def _tails(draws: Floats, tail: float) -> Floats:
+    """np.quantile at `tail` and 1 - `tail` of each row, several times faster.
+
+    A few of the draws set a cut, and only those beyond it are put in order.
+    """
+    rows, size = draws.shape
+    below, share = int(tail * (size - 1)), tail * (size - 1) % 1
+    above = min(below + 1, size - 1)
+    out, beyond = np.empty((2, rows)), np.empty(size + 1)
+    for r in range(rows):
+        few = draws[r, :: size // 64 + 1]
+        centre, sd = few.mean(), few.std()
+        for side in range(2):
+            sign, count = 1.0 - 2 * side, 0
+            for cut in sign * centre - 1.3 * sd, sign * centre, np.inf:
+                count = 0
+                for value in draws[r]:
+                    beyond[count] = sign * value
+                    count += not sign * value > cut
+                if count > above:
+                    break
+            least = np.partition(beyond[:count], above)
+            low, high = least[: below + 1].max(), least[above]
+            out[side, r] = sign * (low + share * (high - low) if low < high else low)
+    return out
+
+
 def sample_limits(draws: Floats, tail: float, noise: Floats | None = None) -> Floats:
     """Both limits for each row of draws, or for the draws plus normal noise of sd `noise`."""
     if noise is None:
-        # Sorting is vectorised, and so quicker than the selection that np.quantile would make.
-        return np.quantile(np.sort(draws), [tail, 1 - tail], axis=1)
+        return _tails(np.ascontiguousarray(draws, dtype=float), tail)
     return student.limits(draws, noise, np.full(draws.shape[1], 1 / draws.shape[1]), np.inf, tail)
 
 

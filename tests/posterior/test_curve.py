@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesspline as bsp
+from bayesspline.posterior.sampled import sample_limits
 from tests import twins
 from tests.samples import GRID, base, scattered
 
@@ -180,3 +181,12 @@ def test_a_trough_and_the_steepest_rise():
     post = bsp.fit(x, np.cos(x) + np.random.default_rng(0).normal(0, 0.01, 400), penalty=3)
     for found, place, height in (post.trough(), np.pi, -1), (post.peak(deriv=1), 1.5 * np.pi, 1):
         assert_allclose([found.place.median(), found.height.median()], [place, height], atol=0.04)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 2000])
+@pytest.mark.parametrize("tail", [1e-4, 0.025, 0.25, 0.499])
+def test_the_limits_of_draws_are_numpys_quantiles(size, tail):
+    rng = np.random.default_rng(0)
+    normal = rng.normal(size=(5, size))
+    draws = np.vstack([normal, np.exp(9 * normal), normal > 2, 0 * normal, np.sort(1 / normal)])
+    assert_allclose(sample_limits(draws, tail), np.quantile(draws, [tail, 1 - tail], axis=1), 1e-9)
