@@ -177,7 +177,7 @@ class Fitted:
     def _fit_alone(self, curve: int) -> None:
         try:
             self.alone[curve] = post = self.posterior(curve)
-            post.sigma  # noqa: B018 (a curve can have a mean, and a reason for having no band)
+            post._smoothing.spread  # noqa: B018 (a curve can have a mean, yet no band)
         except ValueError as error:
             self.reasons[curve] = str(error)
 
