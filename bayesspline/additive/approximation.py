@@ -29,6 +29,11 @@ class Sites(NamedTuple):
     arrow: Arrow
 
 
+def _possible(log_density: Floats) -> Floats:
+    """Give no weight to scales so extreme that their factorisation broke down."""
+    return np.nan_to_num(log_density, nan=-np.inf, posinf=-np.inf)
+
+
 class Approximation:
     """The quadratic likelihoods of a model's predictors, in standardised units."""
 
@@ -51,7 +56,8 @@ class Approximation:
         )
         if self.gaussian and self.dof < 1:
             raise ValueError(
-                "There are no more rows than unpenalised coefficients. Use fewer terms."
+                "There are no more rows, counting duplicates once, than unpenalised coefficients. "
+                "Use fewer terms."
             )
         if self.varying:
             self._relative = self.sites[0].weights[:, None]
@@ -127,7 +133,7 @@ class Approximation:
                 self._power[:, 0]
                 @ self.model.family.kernel(self._y, self._size, self._eta + self._base, shapes)
             )[index]
-        return np.nan_to_num(total, nan=-np.inf)
+        return _possible(total)
 
     def conjugate_draws(
         self, log_scales: Floats, rng: np.random.Generator
@@ -158,14 +164,14 @@ class Approximation:
                 - log_sd.sum(axis=0)
                 - (log_det + squares) / 2
             )
-            return np.nan_to_num(total, nan=-np.inf), [parts.sum(axis=0), coef]
+            return _possible(total), [parts.sum(axis=0), coef]
         shape = self._shape(log_scales)
         for rows, eta in self.mean.fitted(coef):
             total += self._power[rows, 0] @ self.model.family.kernel(
                 self._y[rows], self._size[rows], eta + self._base[rows], shape
             )
             total += sites.weights[rows] @ (sites.target[rows, None] - eta) ** 2 / 2
-        return np.nan_to_num(total, nan=-np.inf), [coef]
+        return _possible(total), [coef]
 
     def match(self, log_scales: Floats, coefs: list[Floats], shares: Floats) -> float:
         """Fit the quadratics to weighted draws, and return how far the predictors moved."""

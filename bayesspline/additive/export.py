@@ -24,9 +24,9 @@ def _safe(name: str) -> str:
 def _storable(column: pd.Series) -> np.ndarray:
     """A column as numbers, dates in UTC, durations or text."""
     column = pd.Series(np.asarray(column)) if column.dtype == "category" else column
-    if column.dtype.kind in "mMf":
+    if column.dtype.kind in "mM":
         return read_column(column, "column").values
-    return np.asarray(column.tolist() if column.dtype.kind in "biu" else list(map(str, column)))
+    return np.asarray(column.tolist() if column.dtype.kind in "biuf" else list(map(str, column)))
 
 
 def _at_fitted_rows(drawn: Drawn, rng: np.random.Generator) -> dict[str, dict[str, Floats]]:
@@ -70,7 +70,7 @@ def to_arviz(drawn: Drawn, terms: Terms, frame: Any, rng: np.random.Generator) -
     for name, one in (terms.smooths | terms.intercepts).items():
         term = one.term
         if term.basis is None and term.levels:
-            values, along, labels = one.intercepts(), "group", term.levels.labels
+            values, along, labels = one.intercepts(), "group", term.levels.storable
         elif term.levels is None:
             values, along, labels = one.at(one.grid, one.coef()), "x", term.axis.restore(one.grid)
         else:

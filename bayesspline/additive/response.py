@@ -11,7 +11,13 @@ from bayesspline.additive.families import Binomial, Family, Gaussian
 from bayesspline.additive.formula import Expression
 from bayesspline.arrays import Floats, Ints
 from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import check_aligned, column_names, read_numbers, select
+from bayesspline.inputs.columns import (
+    check_aligned,
+    column_names,
+    index_names,
+    read_numbers,
+    select,
+)
 from bayesspline.inputs.groups import Levels, read_labels
 from bayesspline.inputs.observations import read_weights
 from bayesspline.inputs.reduction import standardisation
@@ -20,7 +26,9 @@ from bayesspline.inputs.reduction import standardisation
 def read_frame(data: Any) -> pd.DataFrame:
     """Any table, as a pandas one."""
     if isinstance(data, pd.DataFrame):
-        return data
+        names = [name for name in index_names(data) if name is not None and name not in data]
+        levels = {name: data.index.get_level_values(name) for name in names}
+        return pd.concat([data, pd.DataFrame(levels, data.index)], axis=1) if names else data
     if hasattr(data, "to_pandas"):
         return pd.DataFrame(data.to_pandas())
     columns = {name: data[name] for name in column_names(data)}

@@ -24,7 +24,7 @@ def read_labels(values: Any, name: str) -> "pd.Index":
         if values.ndim > 1:
             raise ValueError(f"{name} must be one column of labels, but has shape {values.shape}.")
     labels = pd.Index(values, tupleize_cols=False)
-    if labels.dtype.kind == "f" and (abs(labels) >= 2**53).any():
+    if labels.dtype.kind == "f" and labels.hasnans and (abs(labels) >= 2**53).any():
         raise ValueError(
             f"{name} holds floats too large to tell labels apart, as long whole numbers become "
             "when one is missing. Drop the missing ones, or store the labels as text."
@@ -47,6 +47,12 @@ class Levels:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def storable(self) -> np.ndarray:
+        """The labels as a file can hold them: numbers or plain dates as they are, and else text."""
+        labels = np.asarray(self.labels)
+        return labels if labels.dtype.kind in "biufmM" else np.array(list(map(str, labels)))
 
     def codes(self, labels: "pd.Index") -> Ints:
         """The place of each label among the levels. New labels get the places after them."""

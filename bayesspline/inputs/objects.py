@@ -1,5 +1,6 @@
 """Columns of Python objects or text, converted to a NumPy type."""
 
+import datetime
 import re
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Without its day, "2010-11" could be a month or a season.
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_ZONED = r"[T ]\d.*(?:Z|[+-]\d\d:?(?:\d\d)?)$"
+_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+# What follows the time, if it is a zone.
+_OFFSET = r"[T ]\d[^Z+-]*([Z+-].*)"
 
 
 def read_objects(array: np.ndarray, name: str, expected: str, zone: Any) -> tuple[np.ndarray, Any]:
@@ -36,13 +38,18 @@ def read_objects(array: np.ndarray, name: str, expected: str, zone: Any) -> tupl
         zones = [getattr(item, "tzinfo", None) for item in known]
         if any(zones) and not all(zones):
             raise _mixed_zones(name)
-        return pd.to_datetime(array, utc=True).tz_convert(None).to_numpy(), zones[0]
+        return pd.to_datetime(array, utc=True).tz_convert(None).to_numpy(), _one_zone(zones)
     culprit = next((item for item in known if isinstance(item, str)), known[0])
     what = "text" if isinstance(culprit, str) else type(culprit).__name__
     raise TypeError(
         f"{name} must hold numbers or dates, but holds {what}, such as {culprit!r}. "
         "Convert it first, for instance with pandas.to_numeric or pandas.to_datetime."
     )
+
+
+def _one_zone(zones: list[Any]) -> Any:
+    """The zone of all the dates, or UTC where they differ."""
+    return zones[0] if len({str(zone) for zone in zones}) == 1 else datetime.UTC
 
 
 def _mixed_zones(name: str) -> ValueError:
@@ -53,8 +60,9 @@ def _parse_dates(array: np.ndarray, name: str, zone: Any) -> tuple[np.ndarray, A
     """Read ISO 8601 dates. Those with no zone of their own are in `zone`."""
     import pandas as pd
 
-    text = pd.Series(array, dtype="string").dropna()
-    zoned = text.str.contains(_ZONED)
+    text = pd.Series(array, dtype="string").dropna().str.strip()
+    offsets = text.str.extract(_OFFSET, expand=False)
+    zoned = offsets.notna()
     own, plain = (
         pd.to_datetime(part, format="ISO8601", errors="coerce", utc=True).dt.tz_convert(None)
         for part in (text[zoned], text[~zoned])
@@ -70,5 +78,5 @@ def _parse_dates(array: np.ndarray, name: str, zone: Any) -> tuple[np.ndarray, A
             "'2020-03-10 14:00'."
         )
     if zone is None and len(own):
-        zone = pd.Timestamp(text.iloc[0]).tz
+        zone = _one_zone([pd.Timestamp(date).tz for date in text[~offsets.duplicated()]])
     return dates.reindex(range(len(array))).to_numpy(), zone

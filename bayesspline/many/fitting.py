@@ -102,7 +102,7 @@ def fit_many(
         )
     if by is None:
         return _fit_grid(x, y, weights, data, dim, settings, workers)
-    if dim is not None or getattr(y, "ndim", 1) > 1:
+    if dim is not None or getattr(y, "shape", ())[1:] not in ((), (1,)):
         raise ValueError("by is for a long table. An array needs none, and a DataArray takes dim=.")
     rows = Rows.read(x, y, weights, data)
     codes, labels = _read_curves(by, data, select(data, y, "y")[0], len(rows.x))

@@ -31,6 +31,8 @@ def unlabelled(values: Any, name: str, y: xr.DataArray, given: xr.DataArray) -> 
         if y.dims == given.dims or np.ndim(values) != y.ndim:
             return values
         values = values if is_lazy(values) else np.asanyarray(values)
+        if any(own not in (1, size) for own, size in zip(values.shape, given.shape, strict=True)):
+            raise ValueError(f"{name} has the shape {values.shape}, but y has {given.shape}.")
         return np.moveaxis(values, given.dims.index(y.dims[-1]), -1)
     if y.dims[-1] not in values.dims or not set(values.dims) <= set(y.dims):
         raise ValueError(

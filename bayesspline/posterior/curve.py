@@ -358,7 +358,7 @@ class Curve(ABC):
             raise ValueError("The range in which to look must have a < b.")
         deriv, size = self._random_deriv(deriv), arguments.whole("size", size, 1, 1_000_000)
         period = self._basis and self._basis._space.table.period
-        if period and ((a is None and b is None) or high - low >= period):
+        if period and ((a is None and b is None) or high - low > period * (1 - 1e-9)):
             low, high = one_cycle(self._law, low, period, deriv, sign)
         grid, rng = self._grid(low, high), np.random.default_rng(rng)
         place, height = sample_peaks(self._law, grid, deriv, sign, size, rng)

@@ -164,7 +164,9 @@ class MarginalSpline:
         if not size:
             raise TypeError("idata must be the result of pm.sample, with a posterior group.")
         y = self._y[self._order]
-        if not np.array_equal(getattr(idata, "observed_data", {}).get(self.variable.name, y), y):
+        theirs = getattr(idata, "observed_data", {}).get(self.variable.name, y)
+        # The tolerance allows for a trace in single precision.
+        if len(theirs) != len(y) or not np.allclose(theirs, y, 1e-6, 0):
             raise ValueError(
                 f"The trace has other values of {self.variable.name}, so it is from another model."
             )

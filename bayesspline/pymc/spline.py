@@ -19,7 +19,7 @@ from bayesspline.inputs.query import Query
 from bayesspline.posterior.component import SampledCurve, Setting
 from bayesspline.posterior.curve import Seed
 from bayesspline.posterior.sampled import DrawnLaw
-from bayesspline.pymc import constraints, tensors
+from bayesspline.pymc import constraints, tensors, traces
 from bayesspline.pymc.blocks import NU, Block, registry
 from bayesspline.solvers.modes import Modes
 
@@ -139,14 +139,13 @@ class Spline:
                 design.T * (counts / counts.sum()) @ design,
                 scale,
             )
-        dims = {f"{name}_group": self._levels.labels} if self._levels else {}
+        dims = {f"{name}_group": self._levels.storable} if self._levels else {}
         dims[f"{name}_basis"] = np.arange(self.basis.n_basis)
         self._model.add_coords({self._model.name_for(dim): values for dim, values in dims.items()})
         self.coef = pm.Deterministic(
             f"{name}_coef", coef, dims=[self._model.name_for(dim) for dim in dims]
         )
-        # A trace carries these, so that it cannot be read in another basis.
-        self._knots = pm.Data(f"{name}_knots", self.basis._breaks + self._setting.axis.epoch_offset)
+        self._signature = pm.Data(f"{name}_signature", traces.signature(self.basis))
         self._new_groups: dict[Any, Any] = {}
 
     def _read_rows(self, x: Any, groups: Any, basis: Any, penalty: Any, constraint: Any) -> Floats:
@@ -356,7 +355,7 @@ class Spline:
             The seed for a new group.
         """
         coef = tensors.draws_of(idata, self.coef.name)
-        self._check_trace(idata, coef)
+        traces.check(idata, self.coef, self._signature, self._levels)
         if (group is None) != (self._levels is None):
             raise ValueError("Give group= for a grouped spline, and only for one.")
         scalars = {
@@ -379,26 +378,6 @@ class Spline:
             notes,
         )
 
-    def _check_trace(self, idata: Any, coef: Floats) -> None:
-        """Refuse a trace whose coefficients are those of other functions or groups."""
-        ours = self._knots.get_value()
-        knots = getattr(idata, "constant_data", {}).get(self._knots.name, ours)
-        labels = idata.posterior[self.coef.name].indexes.get(
-            self._model.name_for(f"{self._name}_group")
-        )
-        if coef.shape[1:] != tuple(self.coef.type.shape):
-            fault = f"has the shape {coef.shape[1:]}"
-        elif len(knots) != len(ours) or np.abs(knots - ours).max() > 1e-9 * np.ptp(ours):
-            fault = "has other knots"
-        elif self._levels and labels is not None and any(labels != self._levels.labels):
-            fault = "has other groups"
-        else:
-            return
-        raise ValueError(
-            f"The trace's {self.coef.name} {fault}, so it is from another model. Build the spline "
-            "with the x and the arguments that were sampled."
-        )
-
     def _new_curves(self, idata: Any, amplitude: Floats, rng: np.random.Generator) -> Floats:
         (sd,) = tensors.over_draws([pt.atleast_1d(self._polynomial_sd)], self._model, idata)
         if self._spread is not None:
@@ -413,23 +392,15 @@ class Spline:
     def _notes(self, idata: Any, coef: Floats, amplitude: Floats) -> list[str]:
         notes = []
         stats = getattr(idata, "sample_stats", {})
-        modes = self._modes
         if "diverging" in stats and stats["diverging"].any() and not self._blocks[0].moved:
             notes.append(
                 "The trace has divergences. If it was sampled without "
                 "bayesspline.pymc.precondition(), call that before pm.sample()."
             )
-        if modes.bent.size and self.basis.n_basis < self.basis._space.table.distinct(
-            self._setting.rows.points
-        ):
-            # A mode's df is the share of its prior variance that the data remove.
-            weights = np.linalg.pinv(np.hstack([modes.bent, modes.flat]))[: modes.bent.shape[1]]
-            used = np.mean(
-                1 - np.minimum((coef @ weights.T).var(axis=0) / np.mean(amplitude**2), 1)
+        places = self.basis._space.table.distinct(self._setting.rows.points)
+        if self.basis.n_basis < places and traces.is_cramped(self._modes, coef, amplitude):
+            notes.append(
+                f"The basis of {self._name!r} is too small: the curve uses nearly all of its "
+                f"{self.basis.n_basis} functions. Give basis= with more."
             )
-            if used > 0.8:
-                notes.append(
-                    f"The basis of {self._name!r} is too small: the curve uses nearly all of its "
-                    f"{self.basis.n_basis} functions. Give basis= with more."
-                )
         return notes

@@ -38,10 +38,12 @@ def current_model(what: str, *names: Any) -> pm.Model:
     for name in names:
         if not isinstance(name, str):
             raise TypeError(f'{what} takes its name first, as in {what}("f", x, ...).')
-        if any(model.name_for(name + end) in model.named_vars for end in ("", "_coef", "_knots")):
-            raise ValueError(
-                f"The model already has something named {name!r}. Give each {what} its own name."
-            )
+        for taken in name, f"{name}_coef", f"{name}_signature":
+            if model.name_for(taken) in model.named_vars:
+                raise ValueError(
+                    f"The model already has something named {taken!r}. Give the {what} another "
+                    "name."
+                )
     return model
 
 

@@ -467,3 +467,12 @@ def test_a_new_group_has_the_sd_of_the_groups():
     draws = model.to_arviz(pd.DataFrame({"g": [99]})).posterior
     scores = (draws["mean_of_y"] - draws["Intercept"]) / draws["re(g) sd"]
     assert stats.kstest(scores.values.ravel(), "norm").statistic < 0.02
+
+
+@pytest.mark.parametrize("copies", [1, 30])
+def test_one_case_per_group_leaves_the_share_of_noise_to_the_prior(copies):
+    y = np.array([1.0, 2, 4, 3, 7])
+    table = pd.DataFrame({"g": list("abcde"), "y": y}).loc[np.arange(5).repeat(copies)]
+    shrinkage = stats.halfcauchy(scale=3).expect(lambda ratio: 1 / (1 + ratio**2))
+    mean = bsp.gam("y ~ re(g)", table.set_index("g"), ess=10_000).mean()[::copies]
+    assert_allclose(mean, y - shrinkage * (y - y.mean()), atol=0.02)

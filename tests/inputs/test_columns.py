@@ -209,7 +209,19 @@ def test_dates_as_they_come_from_a_csv_file(zone):
         post = bsp.fit("t", "y", data=data)
         assert_allclose(post.mean(), expected.mean())
         assert_allclose(post.mean(text["t"]), expected.mean())
-        assert_allclose(post.mean("2024-03-30 05:00"), expected.mean("2024-03-30 05:00"))
+        when = "2024-03-30 05:00" + "+01:00" * bool(zone)
+        assert_allclose(post.mean(when), expected.mean("2024-03-30 05:00"))
+    backwards = bsp.fit("t", "y", data=text[::-1])
+    assert_allclose(backwards.mean("2024-04-01"), bsp.fit("t", "y", data=text).mean("2024-04-01"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2020-10-22 12:00+02:00 ", "2020-10-22T12:00+2:00", "2020-10-22T10:00Z\r", " 2020-10-22 12"],
+)
+def test_untidy_date_text_is_the_same_instant(text):
+    post = bsp.fit(pd.date_range("2020-10-20", periods=len(Y), freq="h", tz="Europe/Paris"), Y)
+    assert post.band([text]).x[0] == pd.Timestamp("2020-10-22 10:00Z")
 
 
 @pytest.mark.parametrize(

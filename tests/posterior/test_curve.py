@@ -171,7 +171,7 @@ def test_a_periodic_peak_is_split_by_neither_the_seam_nor_later_cycles():
     y = np.cos(2 * np.pi * x / 10) + np.random.default_rng(0).normal(0, 0.2, 300)
     post = bsp.fit(x, y, basis=bsp.PeriodicSpline(10, n_basis=10))
     expected = post.peak(7, 13).place.interval()
-    for place in post.peak().place, post.peak(3, 29).place:
+    for place in post.peak().place, post.peak(3, 29).place, post.peak(10.08, 20.08).place:
         assert_allclose(np.mod(place.interval(), 10), np.mod(expected, 10), atol=0.03)
         assert np.ptp(place.interval()) < 1
 

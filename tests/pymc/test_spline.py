@@ -340,3 +340,31 @@ def test_the_heavy_tailed_level_has_the_density_of_a_student_t():
         point = {name: 5 * value for name, value in random_point(model, seed).items()}
         (curve,) = evaluate(model, [f(X)], point)
         assert_allclose(density(point), stats.t.logpdf(curve.mean() / 3, 4), 1e-6)
+
+
+def test_a_trace_is_refused_in_another_degree():
+    with pm.Model():
+        Spline("f", X, prior_scale=1, basis=bsp.PeriodicSpline(7, n_basis=8))
+        trace = prior_trace(5)
+    basis = bsp.PeriodicSpline(7, n_basis=8, degree=2)
+    with pm.Model(), pytest.raises(ValueError, match="other knots or functions"):
+        Spline("f", X, prior_scale=1, basis=basis).posterior(trace)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        ["control", 1, 2] * 20,
+        pd.cut(np.arange(60), 3),
+        pd.date_range("2020", periods=3, tz="Asia/Tokyo").repeat(20),
+        pd.date_range("2020", periods=3).repeat(20),
+    ],
+    ids=["mixed", "intervals", "zoned dates", "dates"],
+)
+def test_any_labels_survive_a_file(groups, tmp_path):
+    with pm.Model():
+        f = Spline("f", X, prior_scale=1, groups=groups)
+        trace = prior_trace(5)
+    trace.to_netcdf(tmp_path / "trace.nc")
+    stored = f.posterior(az.from_netcdf(tmp_path / "trace.nc"), groups[59])
+    assert_allclose(stored.mean(), f.posterior(trace, groups[59]).mean())

@@ -1,0 +1,48 @@
+"""Checks on a `Spline`'s trace: that it is this spline's, and that the basis was large enough."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.basis.base import Basis
+from bayesspline.inputs.groups import Levels
+from bayesspline.solvers.modes import Modes
+
+_CRAMPED = 0.8
+
+
+def signature(basis: Basis) -> Floats:
+    """Two rows that a trace carries to identify its basis: the knots, and a fixed curve by them."""
+    space, knots = basis._space, basis._breaks
+    curve = space.design(knots + np.diff(knots).min() / 3) @ np.cos(np.arange(space.size))
+    return np.array([knots + basis._axis.epoch_offset, curve])
+
+
+def check(idata: Any, coef: Any, mark: Any, levels: Levels | None) -> None:
+    """Refuse a trace whose `coef` is for other functions or groups. `mark` holds the signature."""
+    draws, ours = idata.posterior[coef.name].transpose("chain", "draw", ...), mark.get_value()
+    theirs = np.asarray(getattr(idata, "constant_data", {}).get(mark.name, ours))
+    tolerance = 1e-7 * np.array([[np.ptp(ours[0])], [1.0]])
+    if draws.shape[2:] != tuple(coef.type.shape):
+        fault = f"has the shape {draws.shape[2:]}"
+    elif theirs.shape != ours.shape or (np.abs(theirs - ours) > tolerance).any():
+        fault = "has other knots or functions"
+    elif levels and (draws[draws.dims[2]].values != levels.storable).any():
+        fault = "has other groups"
+    else:
+        return
+    raise ValueError(
+        f"The trace's {coef.name} {fault}, so it is from another model. Build the spline with the "
+        "x and the arguments that were sampled."
+    )
+
+
+def is_cramped(modes: Modes, coef: Floats, amplitude: Floats) -> bool:
+    """Whether the data determine nearly all of the penalised modes."""
+    if not modes.bent.size:
+        return False
+    weights = np.linalg.pinv(np.hstack([modes.bent, modes.flat]))[: modes.bent.shape[1]]
+    # A mode's df is the share of its prior variance that the data remove.
+    left = np.minimum((coef @ weights.T).var(axis=0) / np.mean(amplitude**2), 1)
+    return bool(np.mean(1 - left) > _CRAMPED)
