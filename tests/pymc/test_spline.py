@@ -264,7 +264,7 @@ def test_notes_on_divergences_and_a_small_basis():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda f: Spline("f", X, prior_scale=1), "already has something named 'f'"),
+        (lambda f: Spline("f", X, prior_scale=1), "already has something named 'f_coef'"),
         (lambda f: Spline("g", X), "exactly one of prior_scale"),
         (lambda f: Spline("g", X, lam=1), "lam= with sigma="),
         (lambda f: Spline("g", X, prior_scale=-1), "prior_scale must be"),
