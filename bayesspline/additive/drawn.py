@@ -82,23 +82,21 @@ class Drawn:
         coef = (self._averages if average else self.draws.coefs)[number]
         shared = np.zeros((len(table.offset[rows]), predictor.size))
         shared[:, : table.ordinary.shape[1]] = table.ordinary[rows]
-        grouped = []
         for term, values in table.values.items():
             if values.codes is None:
                 shared[:, predictor.places[term]] = term.columns(values, rows)
-            else:
-                grouped.append((term, term.columns(values, rows), values.codes[rows]))
         eta = shared @ coef[: predictor.size]
-        for term, columns, codes in grouped:
+        for term, values in table.values.items():
+            if values.codes is None:
+                continue
+            columns, codes = term.columns(values, rows), values.codes[rows]
             places = predictor.places[term]
             known = codes < len(places)
             eta += _spread(columns * known[:, None], places[codes * known], len(coef)) @ coef
-            new = np.flatnonzero(~known)
-            new = new[np.argsort(codes[new])]
-            for own in np.split(new, np.flatnonzero(np.diff(codes[new])) + 1) if len(new) else ():
-                label = table.values[term].labels[rows][own[:1]]
-                (drawn,) = self.group_coef(number, term, label)
-                eta[own] += columns[own] @ (drawn.mean(axis=1, keepdims=True) if average else drawn)
+            for code in np.unique(codes[~known]):
+                own = np.flatnonzero(codes == code)
+                (new,) = self.group_coef(number, term, values.labels[rows][own[:1]])
+                eta[own] += columns[own] @ (new.mean(axis=1, keepdims=True) if average else new)
         eta *= self.unit(number)
         eta += (self._origin(number) + table.offset[rows])[:, None]
         return eta
@@ -150,11 +148,11 @@ class Drawn:
 
     def means(self, rows: pd.DataFrame, scale: str, groups: bool) -> Floats:
         """The posterior mean at complete rows. On a linear scale it needs no draws at them."""
-        out = np.empty(len(rows))
         if scale == "observation":
             counts = self.model.family.name == "binomial"
             trials = self.model.new_size(rows, slice(None)) if counts else 1
             return trials * self.means(rows, "response", groups)
+        out = np.empty(len(rows))
         if scale == "link" or (scale == "response" and self.model.family.name == "gaussian"):
             tables = self._tables(rows, scale, groups)
             for part in slices(len(rows), _BLOCK // (self.model.predictors[0].size + 16)):
