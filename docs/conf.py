@@ -1,6 +1,11 @@
 """Sphinx's settings for `make docs`."""
 
+import logging
+
 from bayesspline import __version__
+
+# Under Sphinx, PyTensor's notes on its own settings would fill the output.
+logging.getLogger("pytensor.configparser").setLevel(logging.WARNING)
 
 project = "bayesspline"
 release = __version__
