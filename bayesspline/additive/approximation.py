@@ -229,7 +229,7 @@ class Approximation:
 
     def dispersion(self, coef: Floats, df: float) -> tuple[float, float]:
         """Pearson's statistic over its degrees of freedom, and the chance of one as large."""
-        eta = self.mean.at_rows(coef[:, None]) + self._base
+        eta = self.mean.at_rows(coef) + self._base
         slope, variance = self.model.family.slopes(self._y, self._size, eta, None)
         # The floor keeps one rare event from passing for a wider spread in all rows.
         statistic = float(np.sum(self._power * slope**2 / np.maximum(variance, 0.1)))

@@ -79,7 +79,7 @@ class Drawn:
     def eta(self, number: int, table: Covariates, rows: slice, average: bool = False) -> Floats:
         """Draws of a predictor at some rows, in the user's units, or their average alone."""
         predictor = self.model.predictors[number]
-        coef = (self._averages if average else self.draws.coefs)[number]
+        coef = (self.averages if average else self.draws.coefs)[number]
         shared = np.zeros((len(table.offset[rows]), predictor.size))
         shared[:, : table.ordinary.shape[1]] = table.ordinary[rows]
         for term, values in table.values.items():
@@ -170,13 +170,14 @@ class Drawn:
         return out
 
     @cached_property
-    def _averages(self) -> list[Floats]:
+    def averages(self) -> list[Floats]:
+        """Each predictor's mean coefficients, as a column."""
         return [coef.mean(axis=1, keepdims=True) for coef in self.draws.coefs]
 
     @cached_property
     def residuals(self) -> Floats:
         """Working residuals, on the link scale."""
-        return self.model.unit * self.approximation.residuals(0, self._averages[0][:, 0])
+        return self.model.unit * self.approximation.residuals(0, self.averages[0][:, 0])
 
     @cached_property
     def degrees(self) -> dict[str, Floats]:

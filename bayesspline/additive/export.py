@@ -10,6 +10,7 @@ from bayesspline.additive.drawn import Drawn
 from bayesspline.arrays import Floats
 from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import read_column
+from bayesspline.inputs.groups import storable
 from bayesspline.posterior import export
 
 if TYPE_CHECKING:
@@ -21,12 +22,10 @@ def _safe(name: str) -> str:
     return name.replace("/", " over ")
 
 
-def _storable(column: pd.Series) -> np.ndarray:
-    """A column as numbers, dates in UTC, durations or text."""
+def _covariate(column: Any) -> np.ndarray:
+    """A covariate as a file can hold it. Unlike labels, its dates stay dates, in UTC."""
     column = pd.Series(np.asarray(column)) if column.dtype == "category" else column
-    if column.dtype.kind in "mM":
-        return read_column(column, "column").values
-    return np.asarray(column.tolist() if column.dtype.kind in "biuf" else list(map(str, column)))
+    return read_column(column, "column").values if column.dtype.kind in "mM" else storable(column)
 
 
 def _at_fitted_rows(drawn: Drawn, rng: np.random.Generator) -> dict[str, dict[str, Floats]]:
@@ -58,11 +57,10 @@ def to_arviz(drawn: Drawn, terms: Terms, frame: Any, rng: np.random.Generator) -
         arguments.refuse_large_matrix(len(rows), drawn.size, "The draws at these rows")
         mean = drawn.take(rows, "response", True, np.arange(drawn.size))
         groups = {"posterior": {"mean_of_y": mean.T}}
-    covariates = {name for predictor in model.predictors for name in predictor.parsed.covariates}
     constants["constant_data"] = {
-        _safe(name) + " (column)" * (name == "row"): _storable(rows[name])
+        _safe(name) + " (column)" * (name == "row"): _covariate(rows[name])
         for name in rows
-        if name in covariates
+        if name in model.covariates
     }
     dims: dict[str, str] = {}
     coords: dict[str, Any] = {"row": used}
@@ -70,14 +68,15 @@ def to_arviz(drawn: Drawn, terms: Terms, frame: Any, rng: np.random.Generator) -
     for name, one in (terms.smooths | terms.intercepts).items():
         term = one.term
         if term.basis is None and term.levels:
-            values, along, labels = one.intercepts(), "group", term.levels.storable
+            values, along, labels = one.intercepts(), "group", storable(term.levels.labels)
         elif term.levels is None:
-            values, along, labels = one.at(one.grid, one.coef()), "x", term.axis.restore(one.grid)
+            values, along = one.at(one.grid, one.coef()), "x"
+            labels = _covariate(term.axis.restore(one.grid))
         else:
             continue
         name = _safe(name)
         posterior[name], dims[name] = values, f"{name} {along}"
-        coords[dims[name]] = _storable(pd.Series(labels))
+        coords[dims[name]] = labels
     groups["posterior"] = posterior | groups["posterior"]
     size = drawn.size // export.CHAINS * export.CHAINS
     draws = {

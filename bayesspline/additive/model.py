@@ -56,6 +56,8 @@ class Specification:
             and np.size(context[name]) != len(frame)
         }
         self.columns = needed_columns(names, frame, self.context)
+        right = {name for parsed in self._parsed for name in parsed.covariates}
+        self.covariates = [name for name in self.columns if name in right]
         self.trials = trials if isinstance(trials, str) else None
         expression = self._parsed[0].response
         assert expression is not None
@@ -63,10 +65,7 @@ class Specification:
             expression, frame, self.columns, self.context, family, weights, trials
         )
         if isinstance(family, Gaussian):
-            covariates = {name for parsed in self._parsed for name in parsed.covariates}
-            self.response = self.response.without_duplicates(
-                [name for name in self.columns if name in covariates]
-            )
+            self.response = self.response.without_duplicates(self.covariates)
         self.conjugate = isinstance(family, Gaussian) and sigma is None
         self.build({})
         known = [

@@ -7,7 +7,7 @@ import numpy as np
 from bayesspline.additive.drawn import Drawn
 from bayesspline.posterior import adequacy
 from bayesspline.posterior.marginals import Sampled
-from bayesspline.posterior.report import counted, duplicates_note
+from bayesspline.posterior.report import counted, duplicates_note, missing_note
 from bayesspline.posterior.summary import Summary, tabulate
 
 # A variance this many times the family's makes intervals a fifth too narrow.
@@ -34,7 +34,7 @@ def summarise(drawn: Drawn, basis_notes: list[str], prob: float) -> Summary:
 def _data_notes(drawn: Drawn) -> Iterator[str]:
     response = drawn.model.response
     if response.n_missing:
-        yield f"Left out: {counted(response.n_missing, 'row')} with a missing value."
+        yield missing_note(response.n_missing)
     if len(response.y) < response.n_rows:
         yield duplicates_note(len(response.y))
 
@@ -57,7 +57,7 @@ def _dispersion_notes(drawn: Drawn) -> Iterator[str]:
     if family.extra or (family.name == "binomial" and size.max() == 1):
         return
     df = len(drawn.model.predictors[0].ordinary.names) + sum(map(np.mean, drawn.degrees.values()))
-    ratio, chance = drawn.approximation.dispersion(drawn.draws.coefs[0].mean(axis=1), df)
+    ratio, chance = drawn.approximation.dispersion(drawn.averages[0], df)
     if ratio > _OVERDISPERSED and chance < adequacy.LEVEL:
         poisson = family.name == "poisson"
         remedy = 'Use family="negative_binomial"' if poisson else "Add re() of a label for each row"

@@ -98,7 +98,6 @@ class Response:
         The number of rows that lack a value.
     """
 
-    label: str
     frame: pd.DataFrame
     used: Ints
     y: Floats
@@ -131,9 +130,7 @@ class Response:
         size, power = (weights, trials) if isinstance(family, Gaussian) else (trials, weights)
         family.check(y, size[used], expression.text)
         missing = len(data) - len(used) - int(np.count_nonzero(weights == 0))
-        return cls(
-            expression.text, frame, used, y, size[used], power[used], used, slice(None), missing
-        )
+        return cls(frame, used, y, size[used], power[used], used, slice(None), missing)
 
     def without_duplicates(self, covariates: list[str]) -> "Response":
         """If Gaussian y varies within no tie of the covariates, make each tie one case."""

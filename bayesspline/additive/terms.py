@@ -60,16 +60,13 @@ class Ordinary:
         for name, column in zip(self.names, columns.T, strict=True):
             if not np.isfinite(column).all():
                 raise ValueError(f"The term {name} is infinite or undefined in some rows.")
-            if (
-                name != "Intercept"
-                and column.min() == column.max()
-                and (self.intercept or not column[0])
-            ):
+            low, high = column.min(), column.max()
+            if low < high:
+                arguments.check_span(name, low, high)
+            elif name != "Intercept" and (self.intercept or not low):
                 raise ValueError(
                     f"The term {name} is constant in these rows, so its effect cannot be estimated."
                 )
-            if column.min() < column.max():
-                arguments.check_span(name, column.min(), column.max())
         for term, places in self._spec.term_indices.items():
             if not places:
                 raise ValueError(

@@ -32,6 +32,12 @@ def read_labels(values: Any, name: str) -> "pd.Index":
     return labels
 
 
+def storable(values: Any) -> np.ndarray:
+    """Values as a file can hold them: numbers or plain dates as they are, and else text."""
+    values = np.asarray(values)
+    return values if values.dtype.kind in "biufmM" else np.array(list(map(str, values)))
+
+
 @dataclass(frozen=True)
 class Levels:
     """The distinct labels of a column: sorted, or in a categorical's own order."""
@@ -47,12 +53,6 @@ class Levels:
 
     def __len__(self) -> int:
         return len(self.labels)
-
-    @property
-    def storable(self) -> np.ndarray:
-        """The labels as a file can hold them: numbers or plain dates as they are, and else text."""
-        labels = np.asarray(self.labels)
-        return labels if labels.dtype.kind in "biufmM" else np.array(list(map(str, labels)))
 
     def codes(self, labels: "pd.Index") -> Ints:
         """The place of each label among the levels. New labels get the places after them."""

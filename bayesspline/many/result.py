@@ -146,13 +146,14 @@ class Posteriors:
         """Yield the label and the `Posterior` of each curve that can be fitted."""
         for label, place in zip(self.labels, np.ndindex(self.shape), strict=True):
             try:
-                yield label, self._posterior(place)
+                post = self._source.fit(place)
             except ValueError:
                 continue
+            yield label, post
 
     def _posterior(self, place: tuple[int, ...]) -> Posterior:
         try:
-            return self._source.plan.fit(self._source.observe(place))
+            return self._source.fit(place)
         except ValueError as error:
             label = self.labels[np.ravel_multi_index(place, self.shape, "wrap")]
             raise ValueError(f"Curve {label}: {error} items() skips such curves.") from None

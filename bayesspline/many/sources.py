@@ -14,6 +14,7 @@ from bayesspline.inputs.observations import Observations, Rows, common_weight
 from bayesspline.many.blocks import Blocks
 from bayesspline.many.panels import Panel, Plan
 from bayesspline.many.questions import Question
+from bayesspline.posterior.exact import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +56,10 @@ class Source(ABC):
     @abstractmethod
     def observe(self, place: tuple[int, ...]) -> Observations:
         """The rows of one curve."""
+
+    def fit(self, place: tuple[int, ...]) -> Posterior:
+        """The posterior of one curve."""
+        return self.plan.fit(self.observe(place))
 
     def index(self) -> "pd.Index":
         """A label for each curve."""

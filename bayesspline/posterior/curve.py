@@ -13,7 +13,7 @@ from bayesspline.inputs.observations import read_weights
 from bayesspline.inputs.query import Query
 from bayesspline.posterior import bands
 from bayesspline.posterior.bands import Band
-from bayesspline.posterior.law import Law, NewRows
+from bayesspline.posterior.law import Law, NewRows, gather
 from bayesspline.posterior.marginals import Fixed, Marginal, Sampled
 from bayesspline.posterior.peak import Peak, one_cycle, sample_peaks
 from bayesspline.posterior.summary import Summary
@@ -269,18 +269,14 @@ class Curve(ABC):
         """Shuffled draws, and the node of the law from which each comes."""
         size = arguments.whole("size", size, 1)
         arguments.refuse_too_many(size, len(query), f"{len(query):,} points")
-        nodes = np.zeros(size, dtype=np.intp)
         if not len(query.points):
-            return np.full((size, len(query)), np.nan), nodes
+            return np.full((size, len(query)), np.nan), np.zeros(size, dtype=np.intp)
         rng = np.random.default_rng(rng)
-        out = np.empty((size, len(query)))
         order = rng.permutation(size)
-        done = 0
-        for curves, _, node in self._law.sample(query.points, deriv, size, rng):
-            slots = order[done : done + len(node)]
-            out[slots], nodes[slots] = query.spread(curves).T, node
-            done += len(node)
-        return out, nodes
+        batches = self._law.sample(query.points, deriv, size, rng)
+        spread = (batch._replace(curves=query.spread(batch.curves)) for batch in batches)
+        curves, _, nodes = gather(spread, order, len(query))
+        return curves, nodes
 
     def _range(self, a: Any, b: Any) -> tuple[float, float]:
         """Two values of x, which default to the ends of the data."""

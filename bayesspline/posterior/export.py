@@ -9,7 +9,7 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.inputs.arguments import MAX_VALUES, whole
 from bayesspline.posterior import student
-from bayesspline.posterior.law import Mixture, Nodes
+from bayesspline.posterior.law import Mixture, Nodes, gather
 from bayesspline.posterior.smoothing import IntegratedSmoothing, Smoothing
 
 if TYPE_CHECKING:
@@ -84,14 +84,8 @@ def _sample(
         data.offset,
         data.scale,
     )
-    curves = np.empty((size, len(points)))
-    sigma = np.empty(size)
-    node = np.empty(size, dtype=int)
-    order, done = rng.permutation(size), 0
-    for batch in law.sample_nodes(points, 0, counts, rng):
-        slots = order[done : done + len(batch.node)]
-        curves[slots], sigma[slots], node[slots] = batch.curves.T, batch.sigma, batch.node
-        done += len(slots)
+    order = rng.permutation(size)
+    curves, sigma, node = gather(law.sample_nodes(points, 0, counts, rng), order, len(points))
     scalars = {"sigma": sigma * math.sqrt(data.weight_unit)}
     if isinstance(smoothing, IntegratedSmoothing):
         scalars |= {"log_lam": rho[node] + model.log_unit, "df": smoothing.df_at(rho)[node]}

@@ -1,6 +1,6 @@
 """The distribution of a curve at sorted points: what `Curve` needs, and the conjugate case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -29,6 +29,17 @@ class Batch(NamedTuple):
     curves: Floats
     sigma: Floats
     node: Ints
+
+
+def gather(batches: Iterable[Batch], order: Ints, points: int) -> tuple[Floats, Floats, Ints]:
+    """Streamed draws as (draws, points), with their sigma and node. Draw k goes to order[k]."""
+    curves, sigma = np.empty((len(order), points)), np.empty(len(order))
+    node, done = np.empty(len(order), dtype=np.intp), 0
+    for batch in batches:
+        slots = order[done : done + len(batch.node)]
+        curves[slots], sigma[slots], node[slots] = batch.curves.T, batch.sigma, batch.node
+        done += len(slots)
+    return curves, sigma, node
 
 
 class Law(Protocol):

@@ -20,6 +20,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def missing_note(rows: int) -> str:
+    """What a summary says of rows that lack a value."""
+    return f"Left out: {counted(rows, 'row')} with a missing value."
+
+
 def duplicates_note(cases: int) -> str:
     """What a summary says of ties that were merged."""
     return (
@@ -91,7 +96,7 @@ def _data_notes(smoothing: Smoothing) -> list[str]:
     data, notes = smoothing.model.observations, []
     weightless = data.n_given - data.n_rows - data.n_missing
     if data.n_missing:
-        notes.append(f"Left out: {counted(data.n_missing, 'row')} with a missing value.")
+        notes.append(missing_note(data.n_missing))
     if weightless:
         notes.append(f"Left out: {counted(weightless, 'row')} with a weight of zero.")
     if data.count < data.n_rows:

@@ -14,7 +14,7 @@ from bayesspline.basis.penalties import Penalty
 from bayesspline.basis.splines import BSpline
 from bayesspline.inputs import arguments
 from bayesspline.inputs.columns import Axis, read_column, select
-from bayesspline.inputs.groups import Levels, read_labels
+from bayesspline.inputs.groups import Levels, read_labels, storable
 from bayesspline.inputs.query import Query
 from bayesspline.posterior.component import SampledCurve, Setting
 from bayesspline.posterior.curve import Seed
@@ -139,7 +139,7 @@ class Spline:
                 design.T * (counts / counts.sum()) @ design,
                 scale,
             )
-        dims = {f"{name}_group": self._levels.storable} if self._levels else {}
+        dims = {f"{name}_group": storable(self._levels.labels)} if self._levels else {}
         dims[f"{name}_basis"] = np.arange(self.basis.n_basis)
         self._model.add_coords({self._model.name_for(dim): values for dim, values in dims.items()})
         self.coef = pm.Deterministic(

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
-from bayesspline.inputs.groups import Levels
+from bayesspline.inputs.groups import Levels, storable
 from bayesspline.solvers.modes import Modes
 
 _CRAMPED = 0.8
@@ -28,7 +28,7 @@ def check(idata: Any, coef: Any, mark: Any, levels: Levels | None) -> None:
         fault = f"has the shape {draws.shape[2:]}"
     elif theirs.shape != ours.shape or (np.abs(theirs - ours) > tolerance).any():
         fault = "has other knots or functions"
-    elif levels and (draws[draws.dims[2]].values != levels.storable).any():
+    elif levels and (draws[draws.dims[2]].values != storable(levels.labels)).any():
         fault = "has other groups"
     else:
         return
