@@ -31,6 +31,8 @@ def one_curve(n):
         "`residuals`, `leverages`": lambda: (post.residuals(), post.leverages()),
         "`sd`, `prob_rising`": lambda: (post.sd(), post.prob_rising()),
         "`equivalent_kernel(grid)`": lambda: post.equivalent_kernel(GRID),
+        "`trough`": post.trough,
+        "`difference`": lambda: post.difference(0.2, 0.7).interval(),
         "`lam_at`, `df_at`": lambda: post.df_at(post.lam_at(8)),
         "`plot_lam`, saved": lambda: render(post.plot_lam()),
         "`plot_residuals`, saved": lambda: render(post.plot_residuals()),
@@ -66,8 +68,12 @@ def additive(n):
         "its predictive `band`": lambda: model.band(kind="predictive"),
         "its `draws`": model.draws,
         "its `term(...).band(grid)`": lambda: model.term("s(x)").band(GRID, simultaneous=True),
+        "its `residuals`": model.residuals,
+        "its `intercepts`": lambda: counts.intercepts("re(g)"),
+        "its `difference`": lambda: model.difference("s(x, groups=g)", 0, 1).band(GRID),
         "its `plot`, saved": lambda: render(model.plot()[0]),
         "its `to_arviz`": model.to_arviz,
+        "its `to_arviz`, 100 new rows": lambda: model.to_arviz(table[:100]),
         "its `to_pymc`": counts.to_pymc,
     }
 
@@ -108,6 +114,7 @@ def many_curves(n):
         "`fit_many`'s `sd`, `prob_rising`": lambda: (many.sd(), many.prob_rising()),
         "its `summary`": many.summary,
         "its `band().to_frame()`": lambda: many.band().to_frame(),
+        "its `items`": lambda: sum(1 for _ in many.items()),
         "its `draws(size=20)`": lambda: many.draws(size=20),
     }
 
