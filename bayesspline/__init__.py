@@ -7,21 +7,21 @@ from bayesspline.basis.base import Basis
 from bayesspline.basis.penalties import Difference, reproducing_kernel
 from bayesspline.basis.powers import PiecewisePolynomial, Polynomial, TruncatedPower
 from bayesspline.basis.splines import BSpline, NaturalSpline, PeriodicSpline
-from bayesspline.fitting import fit
+from bayesspline.curves.bands import Band
+from bayesspline.curves.component import SampledCurve
+from bayesspline.curves.curve import Curve
+from bayesspline.curves.marginals import Marginal
+from bayesspline.curves.peak import Peak
+from bayesspline.curves.summary import Summary
 from bayesspline.frequentist.comparison import Comparison, compare
-from bayesspline.frequentist.formula import Solution, solve
+from bayesspline.frequentist.solution import Solution, solve
 from bayesspline.frequentist.theory import DesignDiagnostics, design_diagnostics, sampling_error
 from bayesspline.frequentist.validation import CrossValidation, cross_validate
 from bayesspline.many.fitting import fit_many
 from bayesspline.many.result import Bands, Marginals, Posteriors
-from bayesspline.posterior.bands import Band
-from bayesspline.posterior.component import SampledCurve
-from bayesspline.posterior.curve import Curve
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.marginals import Marginal
-from bayesspline.posterior.noise import InverseGammaVariance
-from bayesspline.posterior.peak import Peak
-from bayesspline.posterior.summary import Summary
+from bayesspline.single.fitting import fit
+from bayesspline.single.posterior import Posterior
+from bayesspline.smoothing.noise import InverseGammaVariance
 
 if TYPE_CHECKING:
     from bayesspline.additive.fitting import gam

@@ -17,7 +17,7 @@ _INLINE: dict[str, Any] = {
 }
 
 
-def kernel[F: Callable[..., Any]](function: F, **options: Any) -> F:
+def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile a loop on first use, and cache it on disk where a folder can be written."""
     try:
         return cast(F, numba.njit(cache=True, **_OPTIONS | options)(function))
@@ -25,9 +25,9 @@ def kernel[F: Callable[..., Any]](function: F, **options: Any) -> F:
         return cast(F, numba.njit(**_OPTIONS | options)(function))
 
 
-def summing_kernel[F: Callable[..., Any]](function: F) -> F:
+def compiled_sums[F: Callable[..., Any]](function: F) -> F:
     """Compile a loop whose sums may be taken in any order, so that they can be vectorised."""
-    return kernel(function, fastmath={"contract", "reassoc"})
+    return compiled(function, fastmath={"contract", "reassoc"})
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:

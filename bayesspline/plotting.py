@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
 from bayesspline.arrays import Floats
-from bayesspline.inputs.columns import Axis
+from bayesspline.data.columns import Axis
 
 _MOST_MARKERS = 20_000
 _CELLS = (300, 180)

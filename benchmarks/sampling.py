@@ -27,7 +27,7 @@ class HandWritten:
             twin = Spline(name, x, prior_scale=prior_scale, groups=groups)
         self.basis, lead = twin.basis, () if groups is None else (len(set(groups)),)
         values, vectors = np.linalg.eigh(self.basis.omega().toarray())
-        N, flat = self.basis.design(x).toarray(), twin._modes.flat
+        N, flat = self.basis.design(x).toarray(), twin._modes.unpenalised
         bent = vectors[:, 2:] / np.sqrt(values[2:] * twin._modes.unit)
         bent -= flat @ np.linalg.lstsq(N @ flat, N @ bent)[0]
 

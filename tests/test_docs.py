@@ -9,7 +9,7 @@ import pytest
 import bayesspline.pymc
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
+CHUNK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/figures.py"})
 
@@ -18,7 +18,7 @@ EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/figures.py
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
-    exec(compile("\n".join(BLOCK.findall(text)), page.name, "exec"), {})
+    exec(compile("\n".join(CHUNK.findall(text)), page.name, "exec"), {})
     for target in re.findall(r"\]\(([^):#]+)[)#]", text):
         assert (page.parent / target).exists()
 

@@ -13,9 +13,9 @@ from scipy.special import chdtrc
 from bayesspline.additive.families import Gaussian
 from bayesspline.additive.model import Draws, Specification
 from bayesspline.arrays import Floats
-from bayesspline.posterior.priors import log_amplitude_prior
 from bayesspline.progress import slices
-from bayesspline.solvers.arrow import Arrow
+from bayesspline.smoothing.priors import log_amplitude_prior
+from bayesspline.solvers.mixed.arrow import Arrow
 
 # The Fisher information of a log sd is 2. A little less makes the proposal safely wide.
 _NOISE_INFORMATION = 1.7

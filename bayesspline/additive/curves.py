@@ -10,11 +10,11 @@ from bayesspline.additive.predictor import Predictor
 from bayesspline.additive.terms import Smooth, Values
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import read_column
-from bayesspline.inputs.query import Query
-from bayesspline.posterior.component import SampledCurve, Setting
-from bayesspline.posterior.sampled import DrawnLaw
+from bayesspline.curves.component import SampledCurve, Setting
+from bayesspline.curves.sampled import SampledDistribution
+from bayesspline.data import arguments
+from bayesspline.data.columns import read_column
+from bayesspline.data.query import Query
 
 _GRID = 100
 
@@ -48,11 +48,11 @@ class DrawnTerm:
     @property
     def grid(self) -> Floats:
         """Even points that span a smooth's knots."""
-        return np.linspace(self._basis._breaks[0], self._basis._breaks[-1], _GRID)
+        return np.linspace(self._basis.breaks[0], self._basis.breaks[-1], _GRID)
 
     def at(self, points: Floats, coef: Floats) -> Floats:
         """A smooth's values, for columns of `coef`."""
-        return self._basis._space.table.evaluate(points, coef)
+        return self._basis.ppform.evaluate(points, coef)
 
     def coef(self, level: Any = None) -> Floats:
         """Draws of a smooth's coefficients in its basis's table."""
@@ -96,8 +96,8 @@ class DrawnTerm:
         x, axis = self._values.x, self.term.axis
         rows = Query.of(read_column(axis.restore(x), "x"), x)
         setting = Setting(rows, axis, (self.term.call.parts["x"], label), self._basis)
-        law = DrawnLaw(self._basis._space.table, coef)
-        return SampledCurve(law, setting, scalars, points=points)
+        distribution = SampledDistribution(self._basis.ppform, coef)
+        return SampledCurve(distribution, setting, scalars, points=points)
 
     def _row_of(self, level: Any) -> int | None:
         """A fitted row of some level, if there is one."""
@@ -121,7 +121,7 @@ class DrawnTerm:
             if term.basis is None and term.call.splits == call.splits:
                 own = drawn.group_coef(self.number, term, [a, b])
                 shift += own[1, 0] - own[0, 0]
-        space = self._basis._space
+        space = self._basis.space
         level = np.outer(space.expand(space.constant), drawn.unit(self.number) * shift)
         return self._as_curve(other.coef(b) - self.coef(a) + level, f"{b} - {a}", {})
 

@@ -16,8 +16,8 @@ from bayesspline.additive.predictor import Covariates, Predictor
 from bayesspline.additive.response import complete_rows, read_frame
 from bayesspline.additive.terms import Smooth
 from bayesspline.arrays import Floats, Ints
-from bayesspline.inputs import arguments
-from bayesspline.inputs.groups import read_labels
+from bayesspline.data import arguments
+from bayesspline.data.groups import read_labels
 from bayesspline.progress import slices, track
 
 # df costs a factorisation for each draw and term, so it takes one draw in ten, but at least 200.

@@ -8,10 +8,10 @@ import pandas as pd
 from bayesspline.additive.curves import Terms
 from bayesspline.additive.drawn import Drawn
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import read_column
-from bayesspline.inputs.groups import storable
-from bayesspline.posterior import export
+from bayesspline.curves import export
+from bayesspline.data import arguments
+from bayesspline.data.columns import read_column
+from bayesspline.data.groups import storable
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln, expit, gammaln, logit
 
 from bayesspline.arrays import Floats
-from bayesspline.posterior import student
+from bayesspline.curves import student
 
 # The default half-Cauchy scale of an amplitude, for a predictor that is a logarithm.
 LOG_SCALE = 0.25

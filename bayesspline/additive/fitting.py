@@ -15,9 +15,9 @@ from bayesspline.additive.model import Draws, Specification
 from bayesspline.additive.response import read_frame
 from bayesspline.additive.result import AdditiveModel
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.posterior import adequacy
-from bayesspline.posterior.curve import Seed
+from bayesspline.curves.curve import Seed
+from bayesspline.data import arguments
+from bayesspline.single import adequacy
 
 # A default basis doubles, up to this many times its first size.
 _MOST_GROWTH = 16
@@ -25,7 +25,6 @@ _MOST_GROWTH = 16
 _CRAMPED = 0.75
 
 
-@arguments.checks_keywords
 def gam(
     formula: str,
     data: Any,
@@ -83,7 +82,7 @@ def gam(
     }
     frame = read_frame(data)
     model = Specification(
-        formula, frame, chosen, sigma, weights, trials, scales, capture_context(2) or {}
+        formula, frame, chosen, sigma, weights, trials, scales, capture_context(1) or {}
     )
     growth: dict[str, int] = {}
     with np.errstate(all="ignore"):
@@ -145,7 +144,7 @@ def _too_small(
                 rows = np.flatnonzero(factor)
                 weights = approximation.sites[0].weights[rows] * factor[rows] ** 2
                 chance = adequacy.lack_of_fit(
-                    term.basis._space.table,
+                    term.basis.ppform,
                     df,
                     values.x[rows],
                     residuals[rows] / factor[rows],

@@ -14,10 +14,9 @@ from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from bayesspline.basis import penalties, powers, splines
-from bayesspline.inputs import arguments
+from bayesspline.data import arguments
 
 
-@arguments.checks_keywords
 def s(
     x: Any,
     *,

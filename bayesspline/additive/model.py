@@ -12,9 +12,9 @@ from bayesspline.additive.formula import Parsed, needed_columns
 from bayesspline.additive.predictor import Predictor, Scale
 from bayesspline.additive.response import Response, read_frame
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import read_numbers
-from bayesspline.posterior.priors import AMPLITUDE_SCALE
+from bayesspline.data import arguments
+from bayesspline.data.columns import read_numbers
+from bayesspline.smoothing.priors import AMPLITUDE_SCALE
 
 
 class Specification:

@@ -12,9 +12,9 @@ from bayesspline.additive.formula import Parsed
 from bayesspline.additive.terms import Ordinary, Smooth, Values, is_factor, smooths
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import MAX_SIZE
-from bayesspline.inputs.columns import read_numbers
+from bayesspline.data.columns import read_numbers
 from bayesspline.progress import slices, track
-from bayesspline.solvers.arrow import Arrow, group_products
+from bayesspline.solvers.mixed.arrow import Arrow, group_products
 
 # The sds of the weak priors on a column of unit size: an ordinary one, the intercept, and a
 # smooth's unpenalised trend.
@@ -185,7 +185,7 @@ class Predictor:
                 self.fixed[k] = (_WEAK_INTERCEPT if owner == "1" else _WEAK) ** -2
         for term in self.terms:
             slots = self.slots(term)
-            free, bent = term.widths
+            free, penalised = term.widths
             name = self.prefix + term.label
             self.owners[slots] = term.label
             prior = priors.get(name, priors.get(self.prefix + term.call.label, default))
@@ -197,7 +197,7 @@ class Predictor:
                 self.scales.append(
                     Scale(
                         f"{name} {('level', 'slope')[k] if k < 2 else f'power {k}'} sd"
-                        if bent
+                        if penalised
                         else f"{name} sd",
                         prior,
                     )
@@ -206,7 +206,7 @@ class Predictor:
                 self.fixed[slots[free:]] = term.lam / (
                     term.modes.unit * term.by_scale**2 * lam_unit
                 )
-            elif bent:
+            elif penalised:
                 self.governor[slots[..., free:]] = len(self.scales)
                 self.scales.append(Scale(f"{name} amplitude", prior))
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesspline.additive.drawn import Drawn
-from bayesspline.posterior import adequacy
-from bayesspline.posterior.marginals import Sampled
-from bayesspline.posterior.report import counted, duplicates_note, missing_note
-from bayesspline.posterior.summary import Summary, tabulate
+from bayesspline.curves.marginals import Sampled
+from bayesspline.curves.summary import Summary, tabulate
+from bayesspline.single import adequacy
+from bayesspline.single.report import counted, duplicates_note, missing_note
 
 # A variance this many times the family's makes intervals a fifth too narrow.
 _OVERDISPERSED = 1.5

@@ -10,17 +10,17 @@ import pandas as pd
 from bayesspline.additive.families import Binomial, Family, Gaussian
 from bayesspline.additive.formula import Expression
 from bayesspline.arrays import Floats, Ints
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import (
+from bayesspline.data import arguments
+from bayesspline.data.columns import (
     check_aligned,
     column_names,
     index_names,
     read_numbers,
     select,
 )
-from bayesspline.inputs.groups import Levels, read_labels
-from bayesspline.inputs.observations import read_weights
-from bayesspline.inputs.reduction import standardisation
+from bayesspline.data.groups import Levels, read_labels
+from bayesspline.data.observations import read_weights
+from bayesspline.data.reduction import standardisation
 
 
 def read_frame(data: Any) -> pd.DataFrame:

@@ -9,12 +9,12 @@ from bayesspline.additive import export, report
 from bayesspline.additive.curves import Terms
 from bayesspline.additive.drawn import Drawn
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.posterior.bands import Band
-from bayesspline.posterior.component import SampledCurve
-from bayesspline.posterior.curve import Seed
-from bayesspline.posterior.sampled import sample_limits
-from bayesspline.posterior.summary import Summary
+from bayesspline.curves.bands import Band
+from bayesspline.curves.component import SampledCurve
+from bayesspline.curves.curve import Seed
+from bayesspline.curves.sampled import sample_limits
+from bayesspline.curves.summary import Summary
+from bayesspline.data import arguments
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -37,7 +37,6 @@ class AdditiveModel:
         """How the posterior was computed."""
         return self._drawn.draws.route
 
-    @arguments.checks_keywords
     def mean(self, frame: Any = None, *, scale: str = "response", groups: bool = True) -> Floats:
         """Return the posterior mean for each row.
 
@@ -57,7 +56,6 @@ class AdditiveModel:
         out[used] = self._drawn.means(rows, scale, groups)
         return out
 
-    @arguments.checks_keywords
     def band(
         self,
         frame: Any = None,
@@ -100,7 +98,6 @@ class AdditiveModel:
             pd.Series(range(len(frame)), frame.index), mean, lower, upper, prob, kind, False
         )
 
-    @arguments.checks_keywords
     def draws(
         self,
         frame: Any = None,
@@ -200,7 +197,6 @@ class AdditiveModel:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    @arguments.checks_keywords
     def plot(self, axes: Any = None, *, prob: float = 0.95, data: bool = True) -> Any:
         """Plot each smooth on the link scale.
 

@@ -15,10 +15,10 @@ from bayesspline.additive.formula import Expression
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.splines import BSpline, PeriodicSpline
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, read_column, read_numbers
-from bayesspline.inputs.groups import Levels, read_labels
-from bayesspline.solvers.modes import Modes
+from bayesspline.data import arguments
+from bayesspline.data.columns import Axis, read_column, read_numbers
+from bayesspline.data.groups import Levels, read_labels
+from bayesspline.solvers.spectral.modes import Modes
 
 START_SIZE, START_GROUP_SIZE = 20, 10
 _NOT_NUMBERS = "An ordinary term holds dates or other objects. Convert it to numbers, or use s()."
@@ -156,7 +156,9 @@ class Smooth:
     def widths(self) -> tuple[int, int]:
         """The numbers of unpenalised and of penalised columns."""
         return (
-            (1, 0) if self.modes is None else (self.modes.flat.shape[1], self.modes.bent.shape[1])
+            (1, 0)
+            if self.modes is None
+            else (self.modes.unpenalised.shape[1], self.modes.penalised.shape[1])
         )
 
     @property
@@ -165,7 +167,8 @@ class Smooth:
         assert self.basis is not None
         assert self.modes is not None
         return (
-            self.basis._space.expand(np.hstack([self.modes.flat, self.modes.bent])) / self.by_scale
+            self.basis.space.expand(np.hstack([self.modes.unpenalised, self.modes.penalised]))
+            / self.by_scale
         )
 
     def read(self, given: Mapping[str, Any]) -> Values:
@@ -198,7 +201,7 @@ class Smooth:
         """The columns for some rows. With groups, each row's own group's."""
         if self.basis is None:
             return np.ones((len(values.x[rows]), 1))
-        columns = self.basis._space.table.evaluate(values.x[rows], self.functions)
+        columns = self.basis.ppform.evaluate(values.x[rows], self.functions)
         return columns if values.factor is None else columns * values.factor[rows, None]
 
 
@@ -285,6 +288,6 @@ def smooths(
         term.modes = Modes.of(
             term.basis, points[shares > 0], shares[shares > 0], center and levels is None
         )
-        term.places = term.basis._space.table.distinct(points[shares > 0])
+        term.places = term.basis.ppform.distinct(points[shares > 0])
         term.may_grow = given["basis"] is None and given["n_basis"] is None
     return [term for term, _ in terms]

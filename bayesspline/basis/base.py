@@ -9,9 +9,10 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.penalties import Difference, Penalty
-from bayesspline.basis.spaces import Space
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, Column, read_column
+from bayesspline.basis.ppform import PPForm
+from bayesspline.basis.spaces import FunctionSpace
+from bayesspline.data import arguments
+from bayesspline.data.columns import Axis, Column, read_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,13 +44,19 @@ class Basis(ABC):
     spacing
         Where `n_basis` puts the knots: "quantile" (of the distinct x) or "uniform". The default
         is "quantile", but "uniform" for periodic splines and for a `Difference` penalty.
+
+    Attributes
+    ----------
+    penalty
+        That of the fit which placed the knots, or None.
+    axis
+        How values of x map to numbers.
     """
 
     # Whether each function is zero on most intervals, so that the matrices are sparse.
     _local = True
     _takes_differences: ClassVar[bool] = False
 
-    @arguments.checks_keywords
     def __init__(
         self,
         *,
@@ -65,8 +72,8 @@ class Basis(ABC):
             else arguments.one_of("spacing", spacing, ["quantile", "uniform"])
         )
         self._knots: Column | None = None
-        self._penalty: Penalty | None = None
-        self._axis = Axis()
+        self.penalty: Penalty | None = None
+        self.axis = Axis()
         if knots is None:
             each = self._count(2) - self._count(1)
             extra = 2 * self._count(1) - self._count(2)
@@ -97,7 +104,7 @@ class Basis(ABC):
                 "repeated. For a number of functions, use n_basis=."
             )
         self._knots = column
-        self._axis = axis
+        self.axis = axis
         self._numbers = breaks
         self._intervals = len(breaks) - 1
 
@@ -106,24 +113,36 @@ class Basis(ABC):
         """The number of functions on so many intervals."""
 
     @abstractmethod
-    def _make_space(self) -> Space:
+    def _make_space(self) -> FunctionSpace:
         """The span of the functions, in a well-conditioned basis."""
 
     @cached_property
-    def _space(self) -> Space:
+    def space(self) -> FunctionSpace:
+        """The span of the functions in a well-conditioned basis, in which fits are computed."""
         return self._make_space()
 
     @property
-    def _functions(self) -> Space:
-        """The functions themselves."""
-        return self._space
+    def ppform(self) -> PPForm:
+        """The piecewise polynomials of which `space` holds combinations."""
+        return self.space.ppform
 
-    def _coefficients(self, stable: Floats) -> Floats:
-        """Restate coefficients in `_space` as those of the functions themselves."""
+    @property
+    def period(self) -> float | None:
+        """The length of a cycle, in days for dates, or None if the functions do not repeat."""
+        return None
+
+    @property
+    def _functions(self) -> FunctionSpace:
+        """The functions themselves."""
+        return self.space
+
+    def from_stable(self, stable: Floats) -> Floats:
+        """Restate coefficients in `space` as those of the functions themselves."""
         return stable
 
     @property
-    def _breaks(self) -> Floats:
+    def breaks(self) -> Floats:
+        """The knots as numbers on `axis`."""
         if self._knots is None:
             raise ValueError(
                 "This basis has no knots yet. Give it knots=, call with_knots(x), or use "
@@ -160,16 +179,16 @@ class Basis(ABC):
         column = read_column(x, "x")
         axis = Axis.of(column)
         points = np.unique(axis.numbers(column))
-        return self._bind(points[~np.isnan(points)], axis, None)
+        return self.for_fit(points[~np.isnan(points)], axis, None)
 
-    def _bind(self, x: Floats, axis: Axis, penalty: Penalty | None) -> Self:
+    def for_fit(self, x: Floats, axis: Axis, penalty: Penalty | None) -> Self:
         """The basis for a fit to sorted distinct x. The penalty sets its tails and end knots."""
         bound = copy.copy(self)
-        for name in "_space", "_functions":
+        for name in "space", "_functions":
             bound.__dict__.pop(name, None)
-        bound._penalty, even = penalty, isinstance(penalty, Difference)
+        bound.penalty, even = penalty, isinstance(penalty, Difference)
         if self._knots is not None:
-            same = axis == self._axis
+            same = axis == self.axis
             bound._set_knots(
                 self._knots, axis, self._numbers if same else axis.read(self.knots, "knots")[1]
             )
@@ -196,11 +215,11 @@ class Basis(ABC):
         return x[below] + (place - below) * (x[np.minimum(below + 1, len(x) - 1)] - x[below])
 
     def _check_covers(self, x: Floats) -> None:
-        breaks = self._breaks
+        breaks = self.breaks
         # Knots that went through dates, or through arithmetic, may miss the ends by rounding.
         margin = 1e-9 * (breaks[-1] - breaks[0])
         if len(x) and (x[0] < breaks[0] - margin or x[-1] > breaks[-1] + margin):
-            (a, b), (low, high) = (self._axis.restore(ends[[0, -1]]) for ends in (breaks, x))
+            (a, b), (low, high) = (self.axis.restore(ends[[0, -1]]) for ends in (breaks, x))
             raise ValueError(
                 f"knots run from {a} to {b}, and do not span x, which runs from {low} to {high}. "
                 "Give all the breakpoints with both ends, not just the interior ones that R takes."
@@ -218,7 +237,7 @@ class Basis(ABC):
                 )
             if (
                 self._knots is not None
-                and np.ptp(gaps := np.diff(self._breaks)) > 1e-4 * gaps.mean()
+                and np.ptp(gaps := np.diff(self.breaks)) > 1e-4 * gaps.mean()
             ):
                 raise ValueError(
                     'A Difference penalty needs evenly spaced knots. Use spacing="uniform".'
@@ -252,9 +271,9 @@ class Basis(ABC):
         scipy.sparse.csr_array or numpy.ndarray
             Of shape (len(x), n_basis): sparse where each function covers a few intervals.
         """
-        space, x = self._functions, self._axis.read(x, "x")[1]
-        arguments.refuse_large_matrix(len(x), space.table.columns.shape[1], "The design matrix")
-        rows = space.table.local(x, arguments.whole("deriv", deriv, 0))
+        space, x = self._functions, self.axis.read(x, "x")[1]
+        arguments.refuse_large_matrix(len(x), space.ppform.columns.shape[1], "The design matrix")
+        rows = space.ppform.local(x, arguments.whole("deriv", deriv, 0))
         return self._matrix(space.sparse(*rows))
 
     def omega(self, penalty: Penalty | None = None) -> Any:
@@ -273,13 +292,13 @@ class Basis(ABC):
         """
         from scipy.sparse import csr_array
 
-        penalty = self._check_penalty(self._penalty if penalty is None else penalty)
+        penalty = self._check_penalty(self.penalty if penalty is None else penalty)
         space = self._functions
         if isinstance(penalty, Difference):
             root = csr_array(space.root(penalty))
         else:
-            self._breaks  # noqa: B018 (a Polynomial has functions before it has a range)
-            root = space.sparse(*space.table.roughness(penalty))
+            self.breaks  # noqa: B018 (a Polynomial has functions before it has a range)
+            root = space.sparse(*space.ppform.roughness(penalty))
         return self._matrix(csr_array(root.T @ root))
 
     def null_space(self, penalty: Penalty | None = None) -> Floats:
@@ -290,8 +309,8 @@ class Basis(ABC):
         penalty
             As for `omega`.
         """
-        penalty = self._check_penalty(self._penalty if penalty is None else penalty)
-        null = self._space.null(penalty)
+        penalty = self._check_penalty(self.penalty if penalty is None else penalty)
+        null = self.space.null(penalty)
         return null if self._local else np.eye(self.n_basis, null.shape[1])
 
     def plot(self, ax: "Axes | None" = None, *, deriv: int = 0) -> "Axes":
@@ -306,7 +325,7 @@ class Basis(ABC):
         """
         from bayesspline import plotting
 
-        breaks = self._breaks
+        breaks = self.breaks
         if self.n_basis > 500:
             raise ValueError(
                 f"{self.n_basis:,} functions are too many to tell apart. The limit is 500."
@@ -316,16 +335,16 @@ class Basis(ABC):
         )
         ax = plotting.new_axes(ax)
         values = self._functions.design(x, arguments.whole("deriv", deriv, 0))
-        ax.plot(plotting.places(self._axis, x), values, lw=1.4)
+        ax.plot(plotting.places(self.axis, x), values, lw=1.4)
         ax.plot(
-            plotting.places(self._axis, breaks),
+            plotting.places(self.axis, breaks),
             0 * breaks,
             "|",
             color="0.2",
             ms=12,
             transform=ax.get_xaxis_transform(),
         )
-        plotting.label_axes(ax, self._axis, "x", f"derivative {deriv}" if deriv else "value")
+        plotting.label_axes(ax, self.axis, "x", f"derivative {deriv}" if deriv else "value")
         ax.set_title(repr(self), fontsize="medium")
         return ax
 
@@ -341,7 +360,7 @@ def check_basis(basis: Any, penalty: Any, least_squares: bool) -> Any:
             "knot at every x."
         )
     if penalty is not None or not least_squares:
-        penalty = basis._check_penalty(basis._penalty if penalty is None else penalty)
+        penalty = basis._check_penalty(basis.penalty if penalty is None else penalty)
     return penalty
 
 
@@ -351,11 +370,11 @@ def bind(basis: Any, x: Floats, axis: Axis, penalty: Any, least_squares: bool = 
     if len(x) > 1:
         order = penalty if isinstance(penalty, int) else 0
         arguments.check_span("x", x[0], x[-1], max(basis.degree, 2 * order - 1))
-    bound: Basis = basis._bind(x, axis, None if least_squares else penalty)
-    gaps = np.diff(bound._breaks)
+    bound: Basis = basis.for_fit(x, axis, None if least_squares else penalty)
+    gaps = np.diff(bound.breaks)
     if (
-        isinstance(bound._penalty, int)
-        and (gaps.max() / gaps.min()) ** (bound._penalty - 0.5) > _STEEPEST
+        isinstance(bound.penalty, int)
+        and (gaps.max() / gaps.min()) ** (bound.penalty - 0.5) > _STEEPEST
     ):
         raise ValueError(
             f"The intervals of {basis!r} differ in length by a factor of "

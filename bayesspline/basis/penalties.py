@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, read_numbers
+from bayesspline.data import arguments
+from bayesspline.data.columns import Axis, read_numbers
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
-from bayesspline.basis.spaces import Space, SplineSpace
-from bayesspline.basis.table import Table
-from bayesspline.inputs import arguments
+from bayesspline.basis.ppform import PPForm
+from bayesspline.basis.spaces import FunctionSpace, SplineSpace
+from bayesspline.data import arguments
 
 
 def power_derivative(x: Floats, powers: Any, deriv: int) -> Floats:
@@ -26,12 +26,12 @@ def truncated_powers(x: Floats, knots: Floats, degree: int, deriv: int) -> Float
     return np.hstack([whole, (beyond >= 0) * power_derivative(beyond, degree, deriv)])
 
 
-def truncated_coefficients(space: Space, stable: Floats) -> Floats:
+def truncated_coefficients(space: FunctionSpace, stable: Floats) -> Floats:
     """A spline's coefficients in `truncated_powers`, with a term for every knot but the last.
 
     The polynomial is the left tail, and the first term is the jump into the first interval.
     """
-    taylor = space.table.taylor(space.expand(stable), np.zeros(len(space.table.origins)))
+    taylor = space.ppform.taylor(space.expand(stable), np.zeros(len(space.ppform.origins)))
     return np.append(taylor[0], np.diff(taylor[:-1, -1]))
 
 
@@ -51,21 +51,23 @@ class TruncatedPower(Basis):
     def _count(self, intervals: int) -> int:
         return intervals + self.degree
 
-    def _make_space(self) -> Space:
-        return SplineSpace.free(self._breaks, self.degree)
+    def _make_space(self) -> FunctionSpace:
+        return SplineSpace.free(self.breaks, self.degree)
 
     @cached_property
-    def _functions(self) -> Space:
-        return self._tabulate(self._breaks)
+    def _functions(self) -> FunctionSpace:
+        return self._tabulate(self.breaks)
 
-    def _tabulate(self, breaks: Floats) -> Space:
+    def _tabulate(self, breaks: Floats) -> FunctionSpace:
         def derivative(x: Floats, k: int) -> Floats:
             return truncated_powers(x, breaks[1:-1], self.degree, k)
 
-        return Space(Table.of(breaks, everywhere(breaks, self.n_basis), derivative, self.degree))
+        return FunctionSpace(
+            PPForm.of(breaks, everywhere(breaks, self.n_basis), derivative, self.degree)
+        )
 
-    def _coefficients(self, stable: Floats) -> Floats:
-        return np.delete(truncated_coefficients(self._space, stable), self.degree + 1)
+    def from_stable(self, stable: Floats) -> Floats:
+        return np.delete(truncated_coefficients(self.space, stable), self.degree + 1)
 
 
 class Polynomial(TruncatedPower):
@@ -81,7 +83,6 @@ class Polynomial(TruncatedPower):
         The two ends of the range over which the penalty is taken. The default is that of x.
     """
 
-    @arguments.checks_keywords
     def __init__(
         self, degree: int | None = None, *, n_basis: int | None = None, knots: Any = None
     ) -> None:
@@ -96,12 +97,12 @@ class Polynomial(TruncatedPower):
     def _count(self, intervals: int) -> int:
         return self.degree + 1
 
-    def _make_space(self) -> Space:
-        return Space.of_pieces(self._breaks, self.degree)
+    def _make_space(self) -> FunctionSpace:
+        return FunctionSpace.of_pieces(self.breaks, self.degree)
 
     @cached_property
-    def _functions(self) -> Space:
-        return self._tabulate(np.array([-1.0, 1.0]) if self._knots is None else self._breaks)
+    def _functions(self) -> FunctionSpace:
+        return self._tabulate(np.array([-1.0, 1.0]) if self._knots is None else self.breaks)
 
 
 class PiecewisePolynomial(Basis):
@@ -114,19 +115,19 @@ class PiecewisePolynomial(Basis):
     def _count(self, intervals: int) -> int:
         return intervals * (self.degree + 1)
 
-    def _make_space(self) -> Space:
-        return Space.of_pieces(self._breaks, self.degree)
+    def _make_space(self) -> FunctionSpace:
+        return FunctionSpace.of_pieces(self.breaks, self.degree)
 
     @cached_property
-    def _functions(self) -> Space:
+    def _functions(self) -> FunctionSpace:
         def derivative(x: Floats, k: int) -> Floats:
-            return power_derivative((x - self._breaks[:-1])[:, None], np.arange(self.degree + 1), k)
+            return power_derivative((x - self.breaks[:-1])[:, None], np.arange(self.degree + 1), k)
 
-        return Space(
-            Table.of(self._breaks, self._space.table.columns[1:-1], derivative, self.degree)
+        return FunctionSpace(
+            PPForm.of(self.breaks, self.space.ppform.columns[1:-1], derivative, self.degree)
         )
 
-    def _coefficients(self, stable: Floats) -> Floats:
-        return self._space.table.taylor(stable, np.append(self._breaks[0], self._breaks))[
+    def from_stable(self, stable: Floats) -> Floats:
+        return self.space.ppform.taylor(stable, np.append(self.breaks[0], self.breaks))[
             1:-1
         ].ravel()

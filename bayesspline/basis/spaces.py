@@ -8,24 +8,24 @@ import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.penalties import Difference, Penalty
-from bayesspline.basis.table import Table, centres
+from bayesspline.basis.ppform import PPForm, centres
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class FunctionSpace:
     """Combinations of a table's functions: the columns of `combination`, or each function alone.
 
     Here the functions are powers of each interval's own variable, with no continuity.
     """
 
-    table: Table
+    ppform: PPForm
     combination: "Floats | csr_array | None" = None
 
     @classmethod
-    def of_pieces(cls, breaks: Floats, degree: int) -> "Space":
+    def of_pieces(cls, breaks: Floats, degree: int) -> "FunctionSpace":
         """All the piecewise polynomials."""
         columns = np.arange((len(breaks) - 1) * (degree + 1)).reshape(-1, degree + 1)
 
@@ -34,12 +34,12 @@ class Space:
                 math.factorial(k) * (np.diff(breaks) / 2) ** -k, np.arange(degree + 1) == k
             )
 
-        return cls(Table.of(breaks, columns, derivative, degree))
+        return cls(PPForm.of(breaks, columns, derivative, degree))
 
     @property
     def size(self) -> int:
         """The dimension."""
-        return self.table.size if self.combination is None else int(self.combination.shape[1])
+        return self.ppform.size if self.combination is None else int(self.combination.shape[1])
 
     @property
     def constant(self) -> Floats:
@@ -47,10 +47,10 @@ class Space:
         return self.null(1).sum(axis=1)
 
     def sparse(self, columns: Ints, values: Floats) -> "csr_array":
-        """Rows in the form of `Table.local`, as sparse rows over the space's functions."""
+        """Rows in the form of `PPForm.local`, as sparse rows over the space's functions."""
         from scipy.sparse import csr_array
 
-        rows = self.table.sparse(columns, values)
+        rows = self.ppform.sparse(columns, values)
         return rows if self.combination is None else rows @ csr_array(self.combination)
 
     def restrict(self, rows: Floats) -> Floats:
@@ -63,25 +63,25 @@ class Space:
 
     def design(self, x: Floats, deriv: int = 0) -> Floats:
         """The dense design matrix."""
-        return self.restrict(self.table.dense(*self.table.local(x, deriv)))
+        return self.restrict(self.ppform.dense(*self.ppform.local(x, deriv)))
 
     def root(self, penalty: Penalty) -> Floats:
         """A dense E with E'E = Omega."""
         if not isinstance(penalty, Difference):
-            return self.restrict(self.table.dense(*self.table.roughness(penalty)))
+            return self.restrict(self.ppform.dense(*self.ppform.roughness(penalty)))
         identity = np.eye(self.size)
-        if self.table.period is not None:
+        if self.ppform.period is not None:
             identity = identity[np.arange(self.size + penalty.order) % self.size]
         return np.diff(identity, penalty.order, axis=0)
 
     def null(self, penalty: Penalty) -> Floats:
         """Columns that span the coefficients with no penalty."""
         assert not isinstance(penalty, Difference)
-        return np.eye(self.size)[:, np.arange(self.size) % (self.table.degree + 1) < penalty]
+        return np.eye(self.size)[:, np.arange(self.size) % (self.ppform.degree + 1) < penalty]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SplineSpace(Space):
+class SplineSpace(FunctionSpace):
     """Splines with the most continuity, in B-splines on the full `knot_vector`."""
 
     knot_vector: Floats
@@ -122,7 +122,7 @@ class SplineSpace(Space):
         entries = np.append(outer[i, j], np.ones(len(inner)))
         places = np.append(near[fixed][i], inner + lost), np.append(near[~fixed][j] - lost, inner)
         combination = _matrix(entries, places, (size, len(inner)))
-        return cls(free.table, combination, knot_vector=free.knot_vector, polynomials=lost + 1)
+        return cls(free.ppform, combination, knot_vector=free.knot_vector, polynomials=lost + 1)
 
     @classmethod
     def periodic(cls, breaks: Floats, degree: int) -> "SplineSpace":
@@ -142,7 +142,7 @@ class SplineSpace(Space):
 
     def derivative_coefficients(self, order: int) -> Floats:
         """The map from coefficients to the B-spline coefficients of a derivative."""
-        return self.restrict(_differences(self.knot_vector, self.table.degree, order))
+        return self.restrict(_differences(self.knot_vector, self.ppform.degree, order))
 
     def from_taylor(self, taylor: Floats, origins: Floats) -> Floats:
         """The coefficients of a spline, by blossoming.
@@ -150,7 +150,7 @@ class SplineSpace(Space):
         Row j of `taylor` holds, along its last axis, Taylor coefficients about origins[j] of a
         piece on which B-spline j is not zero.
         """
-        degree, size = self.table.degree, self.table.size
+        degree, size = self.ppform.degree, self.ppform.size
         symmetric = np.zeros((size, degree + 1))
         symmetric[:, 0] = 1.0
         for k in range(1, degree + 1):
@@ -158,17 +158,17 @@ class SplineSpace(Space):
                 :, :-1
             ]
         coef = (taylor * symmetric / [math.comb(degree, k) for k in range(degree + 1)]).sum(axis=-1)
-        first = 0 if self.table.period else (size - self.size) // 2
+        first = 0 if self.ppform.period else (size - self.size) // 2
         return coef[..., first : first + self.size]
 
     def null(self, penalty: Penalty) -> Floats:
         if isinstance(penalty, Difference):
-            count = 1 if self.table.period else min(penalty.order, self.size)
+            count = 1 if self.ppform.period else min(penalty.order, self.size)
             return np.vander(np.linspace(-1, 1, self.size), count, increasing=True)
-        breaks = self.table.breaks
+        breaks = self.ppform.breaks
         powers = np.arange(min(penalty, self.polynomials))
         taylor = (
-            np.eye(self.table.degree + 1)[powers, None]
+            np.eye(self.ppform.degree + 1)[powers, None]
             / (breaks[-1] - breaks[0]) ** powers[:, None, None]
         )
         return self.from_taylor(taylor, centres(breaks[[0, -1]])).T
@@ -199,7 +199,7 @@ def _differences(knots: Floats, degree: int, order: int) -> Floats:
 
 def _b_splines(
     breaks: Floats, knots: Floats, degree: int, tail: int | None, period: float | None = None
-) -> Table:
+) -> PPForm:
     from scipy.interpolate import BSpline
 
     # B-splines degree + 1 apart never overlap, so that many sums of them hold every one.
@@ -207,4 +207,4 @@ def _b_splines(
     combs = BSpline.construct_fast(knots, np.eye(width)[np.arange(count + degree) % width], degree)
     columns = np.arange(count)[:, None] + np.arange(width)
     comb = np.arange(count)[:, None] * width + columns % width
-    return Table.of(breaks, columns, lambda x, k: combs(x, k).ravel()[comb], degree, tail, period)
+    return PPForm.of(breaks, columns, lambda x, k: combs(x, k).ravel()[comb], degree, tail, period)

@@ -9,10 +9,10 @@ from bayesspline.arrays import Floats
 from bayesspline.basis import powers
 from bayesspline.basis.base import Basis
 from bayesspline.basis.penalties import Difference
-from bayesspline.basis.spaces import Space, SplineSpace
-from bayesspline.basis.table import Table, centres, phases
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, read_column
+from bayesspline.basis.ppform import PPForm, centres, phases
+from bayesspline.basis.spaces import FunctionSpace, SplineSpace
+from bayesspline.data import arguments
+from bayesspline.data.columns import Axis, read_column
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -37,11 +37,11 @@ class BSpline(Basis):
     def _count(self, intervals: int) -> int:
         return intervals + self.degree
 
-    def _make_space(self) -> Space:
-        penalty = self._penalty
+    def _make_space(self) -> FunctionSpace:
+        penalty = self.penalty
         if isinstance(penalty, Difference):
-            return SplineSpace.free(self._breaks, self.degree, penalty.order - 1, extended=True)
-        return SplineSpace.free(self._breaks, self.degree, None if penalty is None else penalty - 1)
+            return SplineSpace.free(self.breaks, self.degree, penalty.order - 1, extended=True)
+        return SplineSpace.free(self.breaks, self.degree, None if penalty is None else penalty - 1)
 
 
 class NaturalSpline(Basis):
@@ -59,7 +59,6 @@ class NaturalSpline(Basis):
         B-splines, combined at the ends. Both give the same fit.
     """
 
-    @arguments.checks_keywords
     def __init__(
         self,
         *,
@@ -69,7 +68,7 @@ class NaturalSpline(Basis):
         spacing: str | None = None,
         textbook: bool = False,
     ) -> None:
-        if degree not in ((3,) if textbook else (1, 3, 5)):
+        if degree not in ((3,) if arguments.flag("textbook", textbook) else (1, 3, 5)):
             raise ValueError(
                 "A natural spline's degree is 1, 3 or 5, and 3 in the textbook form, not "
                 f"{degree!r}."
@@ -82,38 +81,38 @@ class NaturalSpline(Basis):
     def _count(self, intervals: int) -> int:
         return intervals + 1
 
-    def _make_space(self) -> Space:
-        return SplineSpace.natural(self._breaks, self.degree)
+    def _make_space(self) -> FunctionSpace:
+        return SplineSpace.natural(self.breaks, self.degree)
 
     @cached_property
-    def _functions(self) -> Space:
+    def _functions(self) -> FunctionSpace:
         if self._local:
-            return self._space
-        breaks = self._breaks
+            return self.space
+        breaks = self.breaks
 
         def derivative(x: Floats, k: int) -> Floats:
             terms = powers.truncated_powers(x, breaks[:-1], 3, k)
             d = terms[:, 4:] / (breaks[-1] - breaks[:-1])
             return np.hstack([terms[:, :2], d[:, :-1] - d[:, -1:]])
 
-        return Space(
-            Table.of(breaks, powers.everywhere(breaks, self.n_basis), derivative, 3, tail=1)
+        return FunctionSpace(
+            PPForm.of(breaks, powers.everywhere(breaks, self.n_basis), derivative, 3, tail=1)
         )
 
-    def _coefficients(self, stable: Floats) -> Floats:
+    def from_stable(self, stable: Floats) -> Floats:
         if self._local:
             return stable
-        coef = powers.truncated_coefficients(self._space, stable)
-        return np.append(coef[:2], coef[4:-1] * (self._breaks[-1] - self._breaks[:-2]))
+        coef = powers.truncated_coefficients(self.space, stable)
+        return np.append(coef[:2], coef[4:-1] * (self.breaks[-1] - self.breaks[:-2]))
 
-    def _represent(self, spline: "PPoly") -> Floats:
+    def represent(self, spline: "PPoly") -> Floats:
         """The coefficients of a natural spline on these knots, each read from its widest piece."""
-        space, gaps = self._space, np.diff(self._breaks)
+        space, gaps = self.space, np.diff(self.breaks)
         assert isinstance(space, SplineSpace)
-        options = (np.arange(space.table.size)[:, None] - np.arange(self.degree + 1)).clip(
+        options = (np.arange(space.ppform.size)[:, None] - np.arange(self.degree + 1)).clip(
             0, len(gaps) - 1
         )
-        origins = centres(self._breaks)[
+        origins = centres(self.breaks)[
             options[np.arange(len(options)), gaps[options].argmax(axis=1)]
         ]
         factorials = np.cumprod([1, *range(1, self.degree + 1)])
@@ -138,7 +137,6 @@ class PeriodicSpline(Basis):
 
     _takes_differences = True
 
-    @arguments.checks_keywords
     def __init__(
         self,
         period: Any = None,
@@ -151,7 +149,7 @@ class PeriodicSpline(Basis):
         super().__init__(degree=degree, n_basis=n_basis, knots=knots, spacing=spacing)
         if period is not None and not arguments.is_number(period) and not isinstance(period, str):
             period = Axis.of(read_column(period, "period")).number(period, "period")
-        cycle = None if knots is None else float(np.ptp(self._breaks))
+        cycle = None if knots is None else float(np.ptp(self.breaks))
         self._period = arguments.positive("period", cycle if period is None else period)
         if cycle is not None and not np.isclose(cycle, self._period, rtol=1e-9, atol=0):
             raise ValueError(
@@ -170,8 +168,8 @@ class PeriodicSpline(Basis):
     def _count(self, intervals: int) -> int:
         return intervals
 
-    def _make_space(self) -> Space:
-        return SplineSpace.periodic(self._breaks, self.degree)
+    def _make_space(self) -> FunctionSpace:
+        return SplineSpace.periodic(self.breaks, self.degree)
 
     def _place(self, x: Floats, spacing: str | None) -> Floats:
         seen = phases(x, self.period) if spacing == "quantile" else np.zeros(1)

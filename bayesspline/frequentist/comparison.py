@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesspline import selection
-from bayesspline.fitting import fit_observations
+from bayesspline.data import arguments
+from bayesspline.data.observations import Observations, Rows
 from bayesspline.frequentist.validation import NoBasisError, cross_validate_observations
-from bayesspline.inputs import arguments
-from bayesspline.inputs.observations import Observations, Rows
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.loo import mean_squared_error
+from bayesspline.single.fitting import fit_observations
+from bayesspline.single.posterior import Posterior
+from bayesspline.smoothing import selection
+from bayesspline.smoothing.loo import mean_squared_error
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,7 +127,6 @@ class Comparison:
             )
 
 
-@arguments.checks_keywords
 def compare(
     x: Any,
     y: Any,

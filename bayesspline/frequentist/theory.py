@@ -10,9 +10,9 @@ from scipy.special import ndtr, ndtri
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.penalties import Penalty
-from bayesspline.fitting import fit
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, read_column, read_numbers
+from bayesspline.data import arguments
+from bayesspline.data.columns import Axis, read_column, read_numbers
+from bayesspline.single.fitting import fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,6 @@ def _evaluate(truth: Truth, x: Any) -> Floats:
     return np.broadcast_to(values, len(x))
 
 
-@arguments.checks_keywords
 def sampling_error(
     x: Any,
     truth: Truth,
@@ -138,7 +137,6 @@ def _minimax(design: Any, values: Floats) -> tuple[Floats, float]:
     return start + scale * best[:-1], float(scale * abs(best[-1]))
 
 
-@arguments.checks_keywords
 def design_diagnostics(x: Any, basis: Basis, truth: Truth | None = None) -> DesignDiagnostics:
     """Return the quantities on which the theory of regression splines rests.
 
@@ -162,17 +160,17 @@ def design_diagnostics(x: Any, basis: Basis, truth: Truth | None = None) -> Desi
     if not len(x):
         raise ValueError("x has no values.")
     basis = bind(basis, np.unique(x), Axis(), None, least_squares=True)
-    design, breaks = sparse.csr_array(basis.design(x)), basis._breaks
+    design, breaks = sparse.csr_array(basis.design(x)), basis.breaks
     values, vectors = np.linalg.eigh((design.T @ design).toarray() / len(x))
     regular = values[0] > 1e-14 * values[-1]
     norm = float(np.abs((vectors / values) @ vectors.T).sum(axis=1).max()) if regular else np.inf
     error = projected = None
     if truth is not None:
         grid = np.linspace(breaks[:-1], np.nextafter(breaks[1:], -np.inf), 32).ravel()
-        on_grid, at_rows = (basis._space.sparse(*basis._space.table.local(at)) for at in (grid, x))
+        on_grid, at_rows = (basis.space.sparse(*basis.ppform.local(at)) for at in (grid, x))
         coef, error = _minimax(on_grid, _evaluate(truth, grid))
         projected = float(np.abs(design.T @ (_evaluate(truth, x) - at_rows @ coef)).max() / len(x))
-    counts = np.histogram(basis._space.table.wrap(x), breaks)[0]
+    counts = np.histogram(basis.ppform.wrap(x), breaks)[0]
     return DesignDiagnostics(
         float(values[0]) if regular else 0.0, float(values[-1]), norm, counts, error, projected
     )

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesspline import selection
 from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.splines import NaturalSpline
-from bayesspline.fitting import fit_observations
-from bayesspline.inputs import arguments
-from bayesspline.inputs.observations import Observations, Rows
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.smoothing import Model
+from bayesspline.data import arguments
+from bayesspline.data.observations import Observations, Rows
 from bayesspline.progress import track
-from bayesspline.solvers.spectral import Spectral
-from bayesspline.solvers.spectrum import UndeterminedError
+from bayesspline.single.fitting import fit_observations
+from bayesspline.single.posterior import Posterior
+from bayesspline.smoothing import selection
+from bayesspline.smoothing.lam import MarginalLikelihood
+from bayesspline.solvers.spectral.solver import Spectral
+from bayesspline.solvers.spectral.spectrum import UndeterminedError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +89,7 @@ def _fold_score(data: Observations, basis: Basis, folds: int) -> float:
     fold = np.empty(data.count, dtype=np.intp)
     fold[np.lexsort((y, knot))] = np.arange(data.count) % folds
     for held in (fold == k for k in range(folds)):
-        solver = Spectral(x[~held], y[~held], weights[~held], basis._space, None)
+        solver = Spectral(x[~held], y[~held], weights[~held], basis.space, None)
         total += (
             weights[held] @ (y[held] - solver.mean(x[held], _LEAST_SQUARES, np.ones(1), 0)) ** 2
         )
@@ -100,10 +100,10 @@ def _score(data: Observations, basis: Basis, folds: int | None) -> float:
     try:
         if folds:
             return _fold_score(data, basis, folds)
-        solver = Spectral(data.x, data.y, data.weights, basis._space, None)
+        solver = Spectral(data.x, data.y, data.weights, basis.space, None)
     except UndeterminedError:
         return np.inf
-    return float(selection.loocv(Model(data, solver, None), _LEAST_SQUARES)[0])
+    return float(selection.loocv(MarginalLikelihood(data, solver, None), _LEAST_SQUARES)[0])
 
 
 def cross_validate_observations(
@@ -133,7 +133,6 @@ def cross_validate_observations(
     return CrossValidation(table, fit_observations(data, bound[best], None, 0))
 
 
-@arguments.checks_keywords
 def cross_validate(
     x: Any,
     y: Any,

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
-from bayesspline.fitting import make_solver, smooth, state_order
-from bayesspline.inputs.arguments import is_number
-from bayesspline.inputs.observations import Observations
-from bayesspline.inputs.reduction import Totals
+from bayesspline.curves.distribution import Mixture, Nodes
+from bayesspline.data.arguments import is_number
+from bayesspline.data.observations import Observations
+from bayesspline.data.reduction import Totals
 from bayesspline.many.panels import Panel, Plan
-from bayesspline.posterior.distributions import is_distribution
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.law import Mixture, Nodes
-from bayesspline.posterior.smoothing import FEW, FixedSmoothing, Model, Smoothing
 from bayesspline.progress import slices
-from bayesspline.solvers.base import BLOCK, Stack
-from bayesspline.solvers.shared import Design, SharedStack
-from bayesspline.solvers.spectral import Spectral
-from bayesspline.solvers.stacks import LONGEST, StateSpaceStack
+from bayesspline.single.fitting import make_solver, smooth, state_order
+from bayesspline.single.posterior import Posterior
+from bayesspline.smoothing.distributions import is_distribution
+from bayesspline.smoothing.lam import FEW, FixedSmoothing, MarginalLikelihood, Smoothing
+from bayesspline.solvers.base import CHUNK, BatchSolver
+from bayesspline.solvers.spectral.batch import Design, SharedBatch
+from bayesspline.solvers.spectral.solver import Spectral
+from bayesspline.solvers.statespace.batch import LONGEST, StateSpaceBatch
 
 # Up to this many distinct x, a decomposition makes each curve faster than the filter does.
 _DENSE = 1500
@@ -31,8 +31,8 @@ _LEAST_TOGETHER = 4
 _ONE_THREAD = threading.Lock()
 
 
-def stackable(plan: Plan) -> bool:
-    """Whether a `Stack` can fit curves with these arguments."""
+def batchable(plan: Plan) -> bool:
+    """Whether a `BatchSolver` can fit curves with these arguments."""
     if is_distribution(plan.lam) or is_distribution(plan.df):
         return False
     if is_number(plan.lam):
@@ -51,7 +51,7 @@ class Pattern:
     @classmethod
     def of(cls, panel: Panel, plan: Plan) -> "Pattern | None":
         """Find the pattern, if enough curves have it to repay a decomposition."""
-        if len(panel.x) > 1 or len(panel.weights) > 1 or not stackable(plan):
+        if len(panel.x) > 1 or len(panel.weights) > 1 or not batchable(plan):
             return None
         sample = np.isnan(panel.y[:: -(-len(panel) // 499)])
         missing = sample.mean(axis=0) > 0.5
@@ -73,28 +73,28 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Together:
-    """Curves of a block that were fitted by one `Stack`."""
+    """Curves of a block that were fitted by one `BatchSolver`."""
 
     curves: Ints
     smoothing: Smoothing
 
-    def law(self, curves: slice | None = None) -> Mixture:
+    def distribution(self, curves: slice | None = None) -> Mixture:
         """The posterior of some of these curves, or of all."""
         smoothing, model = self.smoothing, self.smoothing.model
         if curves is None:
             return Mixture(
                 model.solver, smoothing, model.observations.offset, model.observations.scale
             )
-        variances, dof = smoothing.spread
+        variances, dof = smoothing.noise_variance
         data = model.observations
         own = slice(np.count_nonzero(smoothing.weights[:, curves].any(axis=1))), curves
-        spread = variances[own], dof[curves] if np.ndim(dof) else dof
-        nodes = Nodes(smoothing.rho[own], smoothing.weights[own], spread)
+        noise_variance = variances[own], dof[curves] if np.ndim(dof) else dof
+        nodes = Nodes(smoothing.rho[own], smoothing.weights[own], noise_variance)
         return Mixture(model.solver.take(curves), nodes, data.offset[curves], data.scale[curves])
 
     def parts(self, points: int) -> list[slice]:
         """Runs of curves whose moments at so many points stay in cache."""
-        return slices(len(self.curves), 4 * BLOCK // (points * len(self.smoothing.rho)))
+        return slices(len(self.curves), 4 * CHUNK // (points * len(self.smoothing.rho)))
 
 
 class Fitted:
@@ -136,7 +136,7 @@ class Fitted:
         self, totals: Totals, moved: np.ndarray, pattern: Pattern | None
     ) -> Iterator[tuple[np.ndarray, Design | None]]:
         """Masks of curves that can be fitted together, each with their design if they share one."""
-        free = totals.in_range & stackable(self._plan)
+        free = totals.in_range & batchable(self._plan)
         if pattern is not None:
             shared = free & ~moved & (totals.count == pattern.observations.count)
             shared &= (np.isnan(self.panel.y) == pattern.missing).all(axis=1)
@@ -156,13 +156,13 @@ class Fitted:
             return
         plan, own = self._plan, totals.take(curves)
         rows = data if len(curves) == len(self.panel) else data.take(curves, axis=1)
-        stack: Stack = (
-            StateSpaceStack(rows, own.distinct, state_order(plan.penalty))
+        stack: BatchSolver = (
+            StateSpaceBatch(rows, own.distinct, state_order(plan.penalty))
             if design is None
-            else SharedStack(design, rows)
+            else SharedBatch(design, rows)
         )
         try:
-            smoothing = smooth(Model(own, stack, plan.sigma), plan.lam, plan.df)
+            smoothing = smooth(MarginalLikelihood(own, stack, plan.sigma), plan.lam, plan.df)
             sound = smoothing.determines_sigma and not (
                 isinstance(smoothing, FixedSmoothing) and smoothing.unbounded
             )
@@ -177,7 +177,7 @@ class Fitted:
     def _fit_alone(self, curve: int) -> None:
         try:
             self.alone[curve] = post = self.posterior(curve)
-            post._smoothing.spread  # noqa: B018 (a curve can have a mean, yet no band)
+            post._smoothing.noise_variance  # noqa: B018 (a curve can have a mean, yet no band)
         except ValueError as error:
             self.reasons[curve] = str(error)
 

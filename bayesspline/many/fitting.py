@@ -9,8 +9,8 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis
 from bayesspline.basis.penalties import Difference
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import (
+from bayesspline.data import arguments
+from bayesspline.data.columns import (
     Axis,
     check_aligned,
     check_points_aligned,
@@ -20,13 +20,13 @@ from bayesspline.inputs.columns import (
     read_numbers,
     select,
 )
-from bayesspline.inputs.groups import read_labels
-from bayesspline.inputs.observations import Rows, read_weights
+from bayesspline.data.groups import read_labels
+from bayesspline.data.observations import Rows, read_weights
 from bayesspline.many.panels import Plan
 from bayesspline.many.result import Posteriors
 from bayesspline.many.sources import Array, LongTable, Source
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.noise import InverseGammaVariance
+from bayesspline.single.posterior import Posterior
+from bayesspline.smoothing.noise import InverseGammaVariance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 _PROBE = 10_000
 
 
-@arguments.checks_keywords
 def fit_many(
     x: Any,
     y: Any,

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesspline.inputs.arguments import suggest
-from bayesspline.inputs.columns import is_lazy
-from bayesspline.inputs.observations import Observations
+from bayesspline.data.arguments import suggest
+from bayesspline.data.columns import is_lazy
+from bayesspline.data.observations import Observations
 from bayesspline.many.questions import Question
 from bayesspline.many.sources import Source, find_label
 

@@ -8,8 +8,8 @@ import dask.array as da
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
-from bayesspline.inputs.columns import Column, read_numbers
-from bayesspline.inputs.observations import common_weight, read_weights
+from bayesspline.data.columns import Column, read_numbers
+from bayesspline.data.observations import common_weight, read_weights
 from bayesspline.many.blocks import Blocks
 from bayesspline.many.panels import Panel, Plan
 from bayesspline.many.questions import Question

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
-from bayesspline.fitting import fit_observations
-from bayesspline.inputs.columns import Axis, Column
-from bayesspline.inputs.observations import Observations, Rows
-from bayesspline.inputs.reduction import Totals, reduce_each
-from bayesspline.posterior.exact import Posterior
+from bayesspline.data.columns import Axis, Column
+from bayesspline.data.observations import Observations, Rows
+from bayesspline.data.reduction import Totals, reduce_each
+from bayesspline.single.fitting import fit_observations
+from bayesspline.single.posterior import Posterior
 
 
 def sorted_places(x: Floats) -> tuple[Floats, Ints | None]:

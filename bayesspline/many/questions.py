@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.inputs.query import Query
+from bayesspline.curves.distribution import NewRows
+from bayesspline.curves.marginals import Marginal
+from bayesspline.data import arguments
+from bayesspline.data.query import Query
 from bayesspline.many.fitted import Fitted, Together
 from bayesspline.many.panels import Panel, sorted_places
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.law import NewRows
-from bayesspline.posterior.marginals import Marginal
-from bayesspline.posterior.smoothing import Smoothing
+from bayesspline.single.posterior import Posterior
+from bayesspline.smoothing.lam import Smoothing
 
 PARAMETERS = ("lam", "df", "sigma")
 _ENDS = ("", "_lower", "_upper")
@@ -72,7 +72,7 @@ class AtPoints(Question):
             part[group.curves] if len(part) > 1 else part for part in (panel.x, panel.weights)
         )
         if self.query is not None:
-            x = self.query.spread(self.query.points)[None]
+            x = self.query.in_order(self.query.points)[None]
         points, order = sorted_places(x)
         weights = np.broadcast_to(self._weights(weights), (len(group.curves), x.shape[1]))
         if order is not None:
@@ -113,10 +113,10 @@ class Mean(AtPoints):
     _needs_sigma = False
 
     def _stacks(self, group: Together) -> bool:
-        return self.deriv <= group.law().smoothness
+        return self.deriv <= group.distribution().smoothness
 
     def _together(self, group: Together, points: Floats, weights: Floats) -> Floats:
-        return group.law().mean(points, self.deriv)
+        return group.distribution().mean(points, self.deriv)
 
     def _alone(self, post: Posterior, number: int) -> Floats:
         return post.mean(self.query, self.deriv)
@@ -124,14 +124,14 @@ class Mean(AtPoints):
 
 @dataclass(frozen=True, eq=False)
 class PerPoint(AtPoints):
-    """A method of `Law` that gives a number for each point."""
+    """A method of `CurveDistribution` that gives a number for each point."""
 
     method: str
 
     def _together(self, group: Together, points: Floats, weights: Floats) -> Floats:
         return np.hstack(
             [
-                getattr(group.law(part), self.method)(_own(points, part), self.deriv)
+                getattr(group.distribution(part), self.method)(_own(points, part), self.deriv)
                 for part in group.parts(len(points))
             ]
         )
@@ -169,7 +169,9 @@ class Limits(AtPoints):
                 with np.errstate(divide="ignore"):
                     new = NewRows(np.arange(len(points)), unit[part] / weights[:, part])
             tail = arguments.tail(self.prob)
-            limits.append(group.law(part).limits(_own(points, part), self.deriv, tail, new))
+            limits.append(
+                group.distribution(part).limits(_own(points, part), self.deriv, tail, new)
+            )
             if new is not None:
                 limits[-1][:, np.isnan(new.variance)] = np.nan
         return np.concatenate(limits, axis=-1)

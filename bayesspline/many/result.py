@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesspline.arrays import Floats
-from bayesspline.inputs import arguments
-from bayesspline.inputs.observations import read_weights
-from bayesspline.inputs.query import Query
+from bayesspline.curves import bands
+from bayesspline.curves.curve import Seed, needs_weights
+from bayesspline.data import arguments
+from bayesspline.data.observations import read_weights
+from bayesspline.data.query import Query
 from bayesspline.many import questions
 from bayesspline.many.sources import Source
-from bayesspline.posterior import bands
-from bayesspline.posterior.curve import Seed, needs_weights
-from bayesspline.posterior.exact import Posterior
-from bayesspline.posterior.report import counted
+from bayesspline.single.posterior import Posterior
+from bayesspline.single.report import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -207,7 +207,6 @@ class Posteriors:
         question = questions.PerPoint(self._query(x), self._probe._random_deriv(1), "prob_positive")
         return self._ask(question, x, "prob_rising")
 
-    @arguments.checks_keywords
     def band(
         self,
         x: Any = None,
@@ -236,7 +235,7 @@ class Posteriors:
         prob, deriv = self._probe._check_band(prob, kind, deriv, weights)
         if kind == "predictive":
             weights = self._new_weights(weights, query)
-        if simultaneous and query is not None:
+        if arguments.flag("simultaneous", simultaneous) and query is not None:
             bands.simultaneous_size(prob, len(query.points))
         seed = int(rng) if isinstance(rng, int | np.integer) else _seed(rng)
         values = source.answer(

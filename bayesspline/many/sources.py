@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
-from bayesspline.inputs.arguments import MAX_VALUES
-from bayesspline.inputs.columns import Column
-from bayesspline.inputs.observations import Observations, Rows, common_weight
+from bayesspline.data.arguments import MAX_VALUES
+from bayesspline.data.columns import Column
+from bayesspline.data.observations import Observations, Rows, common_weight
 from bayesspline.many.blocks import Blocks
 from bayesspline.many.panels import Panel, Plan
 from bayesspline.many.questions import Question
-from bayesspline.posterior.exact import Posterior
+from bayesspline.single.posterior import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
 from bayesspline.arrays import Floats
-from bayesspline.posterior import student
-from bayesspline.solvers.gaussian import times
+from bayesspline.curves import student
+from bayesspline.solvers.mixed.conditionals import times
 
 # The degrees of freedom of every heavy-tailed prior.
 NU = 4

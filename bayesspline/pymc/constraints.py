@@ -20,7 +20,7 @@ def check(constraint: str, basis: Basis) -> None:
     if not (
         isinstance(basis, BSpline)
         and basis.degree >= order
-        and basis._penalty in range(order, order + 2)
+        and basis.penalty in range(order, order + 2)
     ):
         raise ValueError(
             f"constraint={constraint!r} needs a BSpline of degree {order} or more, with "
@@ -38,10 +38,10 @@ def constrain(
     orthonormal under `gram`, and `scale` is the size of the curve's variation.
     """
     order, sign = CONSTRAINTS[constraint]
-    space = basis._space
+    space = basis.space
     assert isinstance(space, SplineSpace)
     derivative = (
-        sign * space.derivative_coefficients(order) * (np.ptp(basis._breaks) / 2) ** order / scale
+        sign * space.derivative_coefficients(order) * (np.ptp(basis.breaks) / 2) ** order / scale
     )
     integral = np.linalg.pinv(derivative)
     integral -= flat[:, :order] @ flat[:, :order].T @ gram @ integral

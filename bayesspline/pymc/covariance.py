@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesspline.basis.penalties import wiener_covariance
-from bayesspline.inputs import arguments
+from bayesspline.data import arguments
 from bayesspline.pymc import tensors
 
 
@@ -35,7 +35,6 @@ class SplineCov(pm.gp.cov.Covariance):
         The one column of X to use, in a list.
     """
 
-    @arguments.checks_keywords
     def __init__(
         self,
         input_dim: int = 1,

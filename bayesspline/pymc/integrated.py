@@ -16,14 +16,14 @@ import pytensor.tensor as pt
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
-from bayesspline.inputs import arguments
-from bayesspline.posterior.law import Law, Mixture, Nodes
-from bayesspline.posterior.sampled import DrawnLaw
+from bayesspline.curves.distribution import CurveDistribution, Mixture, Nodes
+from bayesspline.curves.sampled import SampledDistribution
+from bayesspline.data import arguments
 from bayesspline.progress import track
 from bayesspline.pymc.ops import Deviance
-from bayesspline.solvers.ensemble import Ensemble
-from bayesspline.solvers.modes import Modes
-from bayesspline.solvers.statespace import StateSpace
+from bayesspline.solvers.spectral.modes import Modes
+from bayesspline.solvers.statespace.ensemble import Ensemble
+from bayesspline.solvers.statespace.solver import StateSpace
 
 
 class Parameters(NamedTuple):
@@ -62,11 +62,11 @@ class AllKnots:
         arguments.check_span("x", x[0], x[-1])
         plain = StateSpace(self._knots, np.zeros(len(counts)), counts.astype(float), penalty)
         self._rate = math.exp(plain.log_unit)
-        self.unit = plain.wiggle * self._rate / len(x)
+        self.unit = plain.prior_trace * self._rate / len(x)
         self._design = plain.null_log_det(plain.weights)
         self.flat = np.linalg.qr(np.vander((x - x.mean()) / np.ptp(x), penalty))[0]
 
-    def _pace(self, variance: Any, xp: Any) -> Any:
+    def _diffusion(self, variance: Any, xp: Any) -> Any:
         """q for the tails and each gap: the geometric mean of its two ends."""
         root = xp.sqrt(variance * self._rate) * np.ones(len(self._x))
         return xp.concatenate([root[:1], root]) * xp.concatenate([root, root[-1:]])
@@ -75,7 +75,7 @@ class AllKnots:
         """log(|V| |X' V^-1 X| |W| / |X'X|) plus the penalised sum of squares."""
         precision = precision * np.ones(len(self._x))
         deviance: Any = Deviance(self._penalty)
-        return deviance(self._x, residual, precision, self._pace(variance, pt)) - self._design
+        return deviance(self._x, residual, precision, self._diffusion(variance, pt)) - self._design
 
     def draw_curve(self, variance: Any) -> Any:
         """A draw from the prior, up to a polynomial."""
@@ -87,7 +87,7 @@ class AllKnots:
         shocks = (
             gaps ** (powers[:, None] + 0.5)
             * (factor @ pm.Normal.dist(shape=(m, len(gaps))))
-            * pt.sqrt(self._pace(variance, pt)[1:-1])
+            * pt.sqrt(self._diffusion(variance, pt)[1:-1])
         )
         state: list[Any] = []
         for k in reversed(range(m)):
@@ -100,16 +100,16 @@ class AllKnots:
     def _member(self, draws: Parameters, draw: int) -> StateSpace:
         residual, precision, variance = draws.at(draw)
         total = np.add.reduceat(precision, self._starts)
-        pace = self._pace(variance, np)[np.append(self._starts, len(self._x))]
+        diffusion = self._diffusion(variance, np)[np.append(self._starts, len(self._x))]
         return StateSpace(
             self._knots,
             np.add.reduceat(precision * residual, self._starts) / total,
             total,
             self._penalty,
-            pace,
+            diffusion,
         )
 
-    def law(self, draws: Parameters, rng: np.random.Generator) -> Law:
+    def distribution(self, draws: Parameters, rng: np.random.Generator) -> CurveDistribution:
         """The curve's posterior: a mixture of exact conditionals, one per draw."""
         size = draws.size
         weights = np.full(size, 1 / size)
@@ -150,24 +150,24 @@ class InBasis:
 
     def __init__(self, x: Floats, basis: Basis) -> None:
         knots, counts = np.unique(x, return_counts=True)
-        self._space = basis._space
+        self._space = basis.space
         modes = Modes.of(basis, knots, counts.astype(float))
-        self._modes = np.hstack([modes.flat, modes.bent])
-        self._free = modes.flat.shape[1]
+        self._modes = np.hstack([modes.unpenalised, modes.penalised])
+        self._free = modes.unpenalised.shape[1]
         self.unit = modes.unit
-        self._design = self._space.table.evaluate(x, self._space.expand(self._modes))
+        self._design = self._space.ppform.evaluate(x, self._space.expand(self._modes))
         self._gram = self._design.T @ self._design
         self.flat = self._design[:, : self._free] / math.sqrt(len(x))
-        assert basis._penalty is not None
-        self._root = self._space.root(basis._penalty) @ modes.bent
+        assert basis.penalty is not None
+        self._root = self._space.root(basis.penalty) @ modes.penalised
         # Where lam varies, each row of the root takes that of the case nearest its place.
-        breaks = basis._breaks
+        breaks = basis.breaks
         places = np.interp(
             (np.arange(len(self._root)) + 0.5) / len(self._root),
             np.linspace(0, 1, len(breaks)),
             breaks,
         )
-        wrapped = self._space.table.wrap(x)
+        wrapped = self._space.ppform.wrap(x)
         order = np.argsort(wrapped)
         self._nearest = order[
             np.searchsorted((wrapped[order][1:] + wrapped[order][:-1]) / 2, places)
@@ -231,11 +231,13 @@ class InBasis:
             mean = root @ (root.T @ (self._design.T @ (precision * residual)))
             yield mean, root, mean + root @ rng.standard_normal(len(mean))
 
-    def law(self, draws: Parameters, rng: np.random.Generator) -> Law:
+    def distribution(self, draws: Parameters, rng: np.random.Generator) -> CurveDistribution:
         """The curve's posterior: one exact conditional draw for each draw."""
         coef = np.column_stack([coef for _, _, coef in self._conditionals(draws, rng)])
         sigma = np.broadcast_to(draws.precision[:, 0] ** -0.5, draws.size)
-        return DrawnLaw(self._space.table, self._space.expand(self._modes @ coef), sigma)
+        return SampledDistribution(
+            self._space.ppform, self._space.expand(self._modes @ coef), sigma
+        )
 
     def at_cases(
         self, draws: Parameters, rng: np.random.Generator

@@ -19,7 +19,7 @@ from bayesspline.arrays import Floats
 from bayesspline.progress import track
 from bayesspline.pymc import tensors
 from bayesspline.pymc.blocks import Block
-from bayesspline.solvers.gaussian import Conditional, Quadratic, times
+from bayesspline.solvers.mixed.conditionals import Conditional, Quadratic, times
 
 _ROUNDS = 20
 _PAIRS = 2

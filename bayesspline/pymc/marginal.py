@@ -10,14 +10,14 @@ from pymc.distributions.dist_math import check_parameters
 
 from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.penalties import Penalty
-from bayesspline.fitting import state_order
-from bayesspline.inputs import arguments
-from bayesspline.inputs.observations import Observations, Rows
-from bayesspline.posterior import student
-from bayesspline.posterior.component import SampledCurve, Setting
-from bayesspline.posterior.curve import Seed
+from bayesspline.curves import student
+from bayesspline.curves.component import SampledCurve, Setting
+from bayesspline.curves.curve import Seed
+from bayesspline.data import arguments
+from bayesspline.data.observations import Observations, Rows
 from bayesspline.pymc import tensors
 from bayesspline.pymc.integrated import AllKnots, InBasis, Parameters
+from bayesspline.single.fitting import state_order
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -55,7 +55,6 @@ class MarginalSpline:
         parameters, around the least-squares polynomial of the data.
     """
 
-    @arguments.checks_keywords
     def __init__(
         self,
         name: str,
@@ -199,9 +198,9 @@ class MarginalSpline:
             )
         )
         points = self._data.rows.x[self._rows], draws.residual.mean(axis=0)
-        law = self._curve.law(draws, np.random.default_rng(rng))
+        distribution = self._curve.distribution(draws, np.random.default_rng(rng))
         return SampledCurve(
-            law,
+            distribution,
             self._setting,
             scalars,
             points=points,
@@ -230,10 +229,10 @@ class MarginalSpline:
         curves, replicates, log_likelihood = out = np.empty((3, draws.size, len(self._y)))
         for draw, (mean, variance, curve) in enumerate(self._curve.at_cases(draws, rng)):
             residual, precision, _ = draws.at(draw)
-            slack = np.maximum(1 - precision * variance, 1e-16)
+            residual_share = np.maximum(1 - precision * variance, 1e-16)
             log_likelihood[draw] = (
-                student.log_density((residual - mean) ** 2 * precision / slack, np.inf)
-                + np.log(precision * slack) / 2
+                student.log_density((residual - mean) ** 2 * precision / residual_share, np.inf)
+                + np.log(precision * residual_share) / 2
             )
             curves[draw] = curve
             replicates[draw] = (

@@ -9,8 +9,8 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bayesspline.compiling import kernel
-from bayesspline.solvers import filtering
+from bayesspline.compiling import compiled
+from bayesspline.solvers.statespace import filtering
 
 # PyTensor's cache cannot see into the kernels. Raise this whenever they change.
 _VERSION = 1
@@ -64,10 +64,10 @@ class DevianceGradient(_Filter):
         return shapes[1:]
 
 
-@kernel
-def _arguments(x: Any, y: Any, w: Any, pace: Any) -> tuple[filtering.Data, float]:
+@compiled
+def _arguments(x: Any, y: Any, w: Any, diffusion: Any) -> tuple[filtering.Data, float]:
     """Copies, which have the one layout for which the filter is compiled."""
-    return (x.copy(), y.copy(), w.copy(), pace.copy()), 1.0 / (x[-1] - x[0])
+    return (x.copy(), y.copy(), w.copy(), diffusion.copy()), 1.0 / (x[-1] - x[0])
 
 
 @register_funcify_default_op_cache_key(Deviance)
@@ -75,8 +75,8 @@ def _compile_deviance(op: Deviance, node: Apply, **kwargs: Any) -> tuple[Any, in
     order = (0,) * op.penalty
 
     @numba_njit
-    def run(x: Any, y: Any, w: Any, pace: Any) -> Any:
-        data, scale = _arguments(x, y, w, pace)
+    def run(x: Any, y: Any, w: Any, diffusion: Any) -> Any:
+        data, scale = _arguments(x, y, w, diffusion)
         return np.asarray(filtering.deviance(order, data, scale))
 
     return run, _VERSION
@@ -87,8 +87,8 @@ def _compile_gradient(op: DevianceGradient, node: Apply, **kwargs: Any) -> tuple
     order = (0,) * op.penalty
 
     @numba_njit
-    def run(x: Any, y: Any, w: Any, pace: Any) -> Any:
-        data, scale = _arguments(x, y, w, pace)
+    def run(x: Any, y: Any, w: Any, diffusion: Any) -> Any:
+        data, scale = _arguments(x, y, w, diffusion)
         return filtering.deviance_gradient(order, data, scale)
 
     return run, _VERSION

@@ -11,7 +11,7 @@ from bayesspline.arrays import Floats
 from bayesspline.pymc import tensors
 from bayesspline.pymc.blocks import Block, registry
 from bayesspline.pymc.laplace import Laplace
-from bayesspline.solvers.gaussian import times
+from bayesspline.solvers.mixed.conditionals import times
 
 
 def precondition() -> None:

@@ -12,16 +12,16 @@ from bayesspline.arrays import Floats
 from bayesspline.basis.base import DEFAULT_SIZE, Basis, bind
 from bayesspline.basis.penalties import Penalty
 from bayesspline.basis.splines import BSpline
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import Axis, read_column, select
-from bayesspline.inputs.groups import Levels, read_labels, storable
-from bayesspline.inputs.query import Query
-from bayesspline.posterior.component import SampledCurve, Setting
-from bayesspline.posterior.curve import Seed
-from bayesspline.posterior.sampled import DrawnLaw
+from bayesspline.curves.component import SampledCurve, Setting
+from bayesspline.curves.curve import Seed
+from bayesspline.curves.sampled import SampledDistribution
+from bayesspline.data import arguments
+from bayesspline.data.columns import Axis, read_column, select
+from bayesspline.data.groups import Levels, read_labels, storable
+from bayesspline.data.query import Query
 from bayesspline.pymc import constraints, tensors, traces
 from bayesspline.pymc.blocks import NU, Block, registry
-from bayesspline.solvers.modes import Modes
+from bayesspline.solvers.spectral.modes import Modes
 
 GROUP_SIZE = 10
 # The sd of the half-normal prior on the spread of the groups' log amplitudes.
@@ -77,7 +77,6 @@ class Spline:
         The variable ``{name}_coef``: the coefficients in the stable form of that basis.
     """
 
-    @arguments.checks_keywords
     def __init__(
         self,
         name: str,
@@ -105,7 +104,9 @@ class Spline:
                 "can know the curve's units: prior_scale is the typical size of its variation."
             )
         counts = self._read_rows(x, groups, basis, penalty, constraint)
-        self._modes = Modes.of(self.basis, self._setting.rows.points, counts, bool(center))
+        self._modes = Modes.of(
+            self.basis, self._setting.rows.points, counts, arguments.flag("center", center)
+        )
         self._partial = arguments.one_of("pooling", pooling, ["shared", "partial"]) == "partial"
         if self._partial and self._levels is None:
             raise ValueError('pooling="partial" needs groups=.')
@@ -125,12 +126,12 @@ class Spline:
         )
 
         if fixed_sd is not None:
-            tensors.polynomial_scale(fixed_sd, self._modes.flat.shape[1])
+            tensors.polynomial_scale(fixed_sd, self._modes.unpenalised.shape[1])
         self._add_hyperparameters(given, scale, counts.sum())
         coef = self._add_coefficients(fixed_sd, scale * (2 if prior_scale else 10))
         if constraint:
-            design = self.basis._space.design(self._setting.rows.points)
-            flat = Modes.of(self.basis, self._setting.rows.points, counts).flat
+            design = self.basis.space.design(self._setting.rows.points)
+            flat = Modes.of(self.basis, self._setting.rows.points, counts).unpenalised
             coef = constraints.constrain(
                 coef,
                 constraint,
@@ -215,7 +216,7 @@ class Spline:
         derived = {"amplitude": amplitude, "lam": modes.unit * (sigma / amplitude) ** 2}
         if "sigma" in given and self._levels is None:
             signal = rows * modes.shares * (amplitude / sigma) ** 2
-            derived |= {"df": modes.flat.shape[1] + (signal / (1 + signal)).sum()}
+            derived |= {"df": modes.unpenalised.shape[1] + (signal / (1 + signal)).sum()}
         self._scalars = {
             key: value
             if value.name == self._model.name_for(f"{name}_{key}")
@@ -238,7 +239,7 @@ class Spline:
         name = self._name
         modes = self._modes
         lead = (len(self._levels),) if self._levels else ()
-        free = modes.flat.shape[1]
+        free = modes.unpenalised.shape[1]
         self._polynomial_sd = pt.as_tensor(np.float64(scale)) if fixed_sd is None else fixed_sd
         if lead and free and fixed_sd is None:
             self._polynomial_sd = pm.HalfStudentT(
@@ -248,13 +249,13 @@ class Spline:
             (
                 f"{name}_z",
                 self._amplitudes(name, *lead) if lead else self._amplitude,
-                modes.bent,
+                modes.penalised,
                 False,
             ),
             (
                 f"{name}_polynomial_z",
                 self._polynomial_sd,
-                modes.flat,
+                modes.unpenalised,
                 fixed_sd is None and not lead,
             ),
         ]
@@ -268,10 +269,10 @@ class Spline:
 
     def _from_prior(self, amplitude: Any, polynomial_sd: Any, normals: Any) -> Any:
         """The coefficients of new groups, with a row of `normals` for each."""
-        flat, bent = self._modes.flat, self._modes.bent
+        flat, penalised = self._modes.unpenalised, self._modes.penalised
         return (polynomial_sd * normals[:, : flat.shape[1]]) @ flat.T + (
             amplitude * normals[:, flat.shape[1] :]
-        ) @ bent.T
+        ) @ penalised.T
 
     def _with_groups(self, groups: Any, count: int | None) -> tuple[Any, Any]:
         """The coefficients of all the groups needed, and the row of them for each label."""
@@ -288,7 +289,7 @@ class Spline:
         unseen = labels[codes >= len(self._levels)].unique()
         if len(fresh := [label for label in unseen if label not in self._new_groups]):
             prefix = f"{self._name}_new{len(self._new_groups)}"
-            width = self._modes.flat.shape[1] + self._modes.bent.shape[1]
+            width = self._modes.unpenalised.shape[1] + self._modes.penalised.shape[1]
             with self._model:
                 normals = pm.Normal(f"{prefix}_z", shape=(len(fresh), width))
                 coef = self._from_prior(
@@ -298,7 +299,6 @@ class Spline:
         extra = [self._new_groups[label][None] for label in unseen]
         return pt.concatenate([self.coef, *extra]) if extra else self.coef, codes
 
-    @arguments.checks_keywords
     def __call__(self, x: Any, groups: Any = None, *, deriv: int = 0) -> Any:
         """Return the curve at x, as a tensor.
 
@@ -312,7 +312,7 @@ class Spline:
         deriv
             The order of the derivative.
         """
-        space, axis = self.basis._space, self._setting.axis
+        space, axis = self.basis.space, self._setting.axis
         deriv = arguments.whole(
             f"For a basis of degree {self.basis.degree}, deriv", deriv, 0, self.basis.degree
         )
@@ -321,16 +321,16 @@ class Spline:
         if tensors.is_tensor(x):
             count, shape = None, x.shape
             columns, values = tensors.local(
-                space.table, x.ravel().astype("float64") - axis.epoch_offset, deriv
+                space.ppform, x.ravel().astype("float64") - axis.epoch_offset, deriv
             )
         else:
             numbers, shape = axis.read(x, "x")[1], np.shape(x)[:1]
             if np.isnan(numbers).any():
                 raise ValueError("x has missing values. Leave those rows out of the model.")
             count = len(numbers)
-            columns, values = space.table.local(numbers, deriv)
+            columns, values = space.ppform.local(numbers, deriv)
         if groups is None and count is not None and space.size <= _DENSE:
-            curve = space.restrict(space.table.dense(columns, values)) @ self.coef
+            curve = space.restrict(space.ppform.dense(columns, values)) @ self.coef
         else:
             coef, codes = (
                 (self.coef, np.zeros(1, dtype=int))
@@ -339,7 +339,9 @@ class Spline:
             )
             if space.combination is not None:
                 coef = coef @ space.expand(np.eye(space.size)).T
-            curve = (coef.ravel()[columns + space.table.size * codes[:, None]] * values).sum(axis=1)
+            curve = (coef.ravel()[columns + space.ppform.size * codes[:, None]] * values).sum(
+                axis=1
+            )
         return curve if np.ndim(x) == 1 else curve.reshape(shape)
 
     def posterior(self, idata: Any, group: Any = None, *, rng: Seed = 0) -> SampledCurve:
@@ -372,7 +374,7 @@ class Spline:
                 coef = self._new_curves(idata, scalars["amplitude"], np.random.default_rng(rng))
                 notes.append(f"The group {group!r} is new, so its curve is drawn from the prior.")
         return SampledCurve(
-            DrawnLaw(self.basis._space.table, self.basis._space.expand(coef.T)),
+            SampledDistribution(self.basis.ppform, self.basis.space.expand(coef.T)),
             self._setting,
             scalars,
             notes,
@@ -384,7 +386,7 @@ class Spline:
             amplitude = amplitude * np.exp(
                 tensors.draws_of(idata, self._spread.name) * rng.standard_normal(len(amplitude))
             )
-        width = self._modes.flat.shape[1] + self._modes.bent.shape[1]
+        width = self._modes.unpenalised.shape[1] + self._modes.penalised.shape[1]
         return self._from_prior(
             amplitude[:, None], sd, rng.standard_normal((len(amplitude), width))
         )
@@ -397,7 +399,7 @@ class Spline:
                 "The trace has divergences. If it was sampled without "
                 "bayesspline.pymc.precondition(), call that before pm.sample()."
             )
-        places = self.basis._space.table.distinct(self._setting.rows.points)
+        places = self.basis.ppform.distinct(self._setting.rows.points)
         if self.basis.n_basis < places and traces.is_cramped(self._modes, coef, amplitude):
             notes.append(
                 f"The basis of {self._name!r} is too small: the curve uses nearly all of its "

@@ -12,9 +12,9 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from bayesspline.arrays import Floats
-from bayesspline.basis.table import Table
-from bayesspline.inputs import arguments
-from bayesspline.inputs.columns import read_numbers
+from bayesspline.basis.ppform import PPForm
+from bayesspline.data import arguments
+from bayesspline.data.columns import read_numbers
 
 # For graphs that run a few times, where compiling would cost more than it saves.
 INTERPRETED = "FAST_COMPILE"
@@ -135,16 +135,16 @@ def over_draws(outputs: Sequence[Any], model: pm.Model, idata: Any) -> list[Floa
     ]
 
 
-def local(table: Table, x: Any, deriv: int) -> tuple[Any, Any]:
-    """`Table.local` for a tensor, with a gradient in x."""
-    if table.period is not None:
-        x = pt.minimum(table.breaks[0] + (x - table.breaks[0]) % table.period, table.breaks[-1])
-    piece = pt.searchsorted(table.edges, pytensor.gradient.disconnected_grad(x), side="right")
-    u = ((x - pt.as_tensor(table.origins)[piece]) / pt.as_tensor(table.widths)[piece])[:, None]
+def local(ppform: PPForm, x: Any, deriv: int) -> tuple[Any, Any]:
+    """`PPForm.local` for a tensor, with a gradient in x."""
+    if ppform.period is not None:
+        x = pt.minimum(ppform.breaks[0] + (x - ppform.breaks[0]) % ppform.period, ppform.breaks[-1])
+    piece = pt.searchsorted(ppform.edges, pytensor.gradient.disconnected_grad(x), side="right")
+    u = ((x - pt.as_tensor(ppform.origins)[piece]) / pt.as_tensor(ppform.widths)[piece])[:, None]
     *lower, values = (
         pt.as_tensor(np.ascontiguousarray(coefs))[piece]
-        for coefs in np.moveaxis(table.derivative(deriv), -1, 0)
+        for coefs in np.moveaxis(ppform.derivative(deriv), -1, 0)
     )
     for coefs in reversed(lower):
         values = values * u + coefs
-    return pt.as_tensor(table.columns)[piece], values
+    return pt.as_tensor(ppform.columns)[piece], values

@@ -6,17 +6,17 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
-from bayesspline.inputs.groups import Levels, storable
-from bayesspline.solvers.modes import Modes
+from bayesspline.data.groups import Levels, storable
+from bayesspline.solvers.spectral.modes import Modes
 
 _CRAMPED = 0.8
 
 
 def signature(basis: Basis) -> Floats:
     """Two rows that a trace carries to identify its basis: the knots, and a fixed curve by them."""
-    space, knots = basis._space, basis._breaks
+    space, knots = basis.space, basis.breaks
     curve = space.design(knots + np.diff(knots).min() / 3) @ np.cos(np.arange(space.size))
-    return np.array([knots + basis._axis.epoch_offset, curve])
+    return np.array([knots + basis.axis.epoch_offset, curve])
 
 
 def check(idata: Any, coef: Any, mark: Any, levels: Levels | None) -> None:
@@ -40,9 +40,11 @@ def check(idata: Any, coef: Any, mark: Any, levels: Levels | None) -> None:
 
 def is_cramped(modes: Modes, coef: Floats, amplitude: Floats) -> bool:
     """Whether the data determine nearly all of the penalised modes."""
-    if not modes.bent.size:
+    if not modes.penalised.size:
         return False
-    weights = np.linalg.pinv(np.hstack([modes.bent, modes.flat]))[: modes.bent.shape[1]]
+    weights = np.linalg.pinv(np.hstack([modes.penalised, modes.unpenalised]))[
+        : modes.penalised.shape[1]
+    ]
     # A mode's df is the share of its prior variance that the data remove.
     left = np.minimum((coef @ weights.T).var(axis=0) / np.mean(amplitude**2), 1)
     return bool(np.mean(1 - left) > _CRAMPED)

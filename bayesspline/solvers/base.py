@@ -5,8 +5,8 @@ takes sigma = 1, so its variances are in units of sigma^2. Its ``rho`` is log la
 own, free of units: the user's lam is exp(rho + log_unit) for those weights. Every method takes
 a vector of rho, and puts that axis last.
 
-A `Stack` is the solver of many curves. It adds one more axis, the curve, after all the others: to
-rho, to its attributes and to its results. It ignores NaN at the end of a curve's rho.
+A `BatchSolver` is the solver of many curves. It adds one more axis, the curve, after all the
+others: to rho, to its attributes and to its results. It ignores NaN at the end of a curve's rho.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from scipy.interpolate import PPoly
 
 # The number of values in a block that is streamed: small enough to stay in cache.
-BLOCK = 2**16
+CHUNK = 2**16
 # lam is held above exp(-276) = 1e-120, where the fit is that of lam = 0 to rounding.
 LOWEST_RHO = -276.0
 
@@ -34,19 +34,19 @@ class Moments(NamedTuple):
 
 
 class Residuals(NamedTuple):
-    """The fit at a block of the data. `slack` is 1 - leverage, accurate even when tiny."""
+    """The fit at a block of the data. `residual_share` is 1 - leverage, accurate even when tiny."""
 
     where: slice
     residual: Floats
     variance: Floats
-    slack: Floats
+    residual_share: Floats
 
 
 class Degrees(NamedTuple):
     """trace(S), `max_df` less that trace, and the residual sum of squares."""
 
     df: Floats
-    spare: Floats
+    unused_df: Floats
     rss: Floats
 
 
@@ -100,7 +100,7 @@ class Profile(Protocol):
         """trace(S) as lam tends to zero."""
 
     @property
-    def wiggle(self) -> PerCurve:
+    def prior_trace(self) -> PerCurve:
         """The weighted sum over the data of the prior variance of the penalised part at rho = 0."""
 
     @property
@@ -118,13 +118,13 @@ class Profile(Protocol):
         """The degrees of freedom and the residual sum of squares."""
 
 
-class Stack(Profile, Protocol):
+class BatchSolver(Profile, Protocol):
     """The posteriors of many curves.
 
     Points are sorted, but may be tied and end in NaN. They are shared, or have a column per curve.
     """
 
-    def take(self, curves: slice) -> "Stack":
+    def take(self, curves: slice) -> "BatchSolver":
         """The solver of some of the curves."""
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:

@@ -6,7 +6,7 @@ from scipy.special import expit
 from bayesspline.arrays import Floats, Ints, PerCurve
 from bayesspline.solvers.base import Profile
 
-# This far above `wiggle`, df - null_size is wiggle / lam to seven digits, and rounding in the
+# This far above `prior_trace`, df - null_size is wiggle / lam to seven digits, and rounding in the
 # solver would leave fewer.
 _ASYMPTOTE = 15.0
 _STEP = 1e-3
@@ -14,9 +14,9 @@ _STEP = 1e-3
 
 def log_odds(solver: Profile, rho: Floats) -> Floats:
     """log((df - least df) / (greatest df - df)), which falls almost linearly in rho."""
-    near = np.clip(rho, solver.span[0] - 2 * _ASYMPTOTE, np.log(solver.wiggle) + _ASYMPTOTE)
-    df, spare, _ = solver.degrees(near)
-    return np.log(df - solver.null_size) - np.log(spare) - (rho - near)
+    near = np.clip(rho, solver.span[0] - 2 * _ASYMPTOTE, np.log(solver.prior_trace) + _ASYMPTOTE)
+    df, unused_df, _ = solver.degrees(near)
+    return np.log(df - solver.null_size) - np.log(unused_df) - (rho - near)
 
 
 def df_and_log_slope(solver: Profile, rho: Floats) -> tuple[Floats, Floats]:

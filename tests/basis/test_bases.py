@@ -225,7 +225,7 @@ def test_dates_as_knots_and_periods():
         (lambda: bsp.BSpline(knots=10), "use n_basis="),
         (lambda: bsp.BSpline(n_basis=3), "at least 4"),
         (lambda: bsp.BSpline(n_basis=5, knots=KNOTS), "without n_basis"),
-        (lambda: bsp.BSpline(nbasis=5), "Did you mean 'n_basis'"),
+        (lambda: bsp.BSpline(nbasis=5), "unexpected keyword argument 'nbasis'"),
         (lambda: bsp.BSpline().design(X), "no knots yet"),
         (lambda: bsp.PiecewisePolynomial(n_basis=10), "cannot have n_basis=10. Use 8"),
         (lambda: bsp.NaturalSpline(degree=2), "1, 3 or 5"),

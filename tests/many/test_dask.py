@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesspline as bsp
-from bayesspline.inputs import partitions
+from bayesspline.data import partitions
 from tests.many.helpers import panel
 from tests.many.test_fit_many import image
 from tests.samples import GRID, base, described

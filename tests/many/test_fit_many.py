@@ -12,8 +12,8 @@ from scipy import stats
 
 import bayesspline as bsp
 from bayesspline.many import blocks
-from bayesspline.solvers.shared import Design, SharedStack
-from bayesspline.solvers.statespace import StateSpace
+from bayesspline.solvers.spectral.batch import Design, SharedBatch
+from bayesspline.solvers.statespace.solver import StateSpace
 from tests import twins
 from tests.many.helpers import GRID, assert_each_is_fit, panel, with_gaps
 
@@ -39,7 +39,7 @@ def routes(many):
     """How many curves had a shared design, their own filter, and their own `fit`."""
     kept = many._source._blocks._kept
     groups = [group for block in kept for group in block.together]
-    shared = sum(len(g.curves) for g in groups if isinstance(g.smoothing.model.solver, SharedStack))
+    shared = sum(len(g.curves) for g in groups if isinstance(g.smoothing.model.solver, SharedBatch))
     return shared, sum(len(g.curves) for g in groups) - shared, sum(len(b.alone) for b in kept)
 
 
@@ -342,7 +342,7 @@ X, Y = panel(5, 8)
         (lambda: bsp.fit_many(X, Y, penalty=4), "penalty"),
         (lambda: bsp.fit_many(X, Y, basis="cr"), "must be a basis"),
         (lambda: bsp.fit_many(X, Y, workers=0), "workers"),
-        (lambda: bsp.fit_many(X, Y, n_jobs=2), "workers"),
+        (lambda: bsp.fit_many(X, Y, n_jobs=2), "unexpected keyword argument 'n_jobs'"),
         (lambda: bsp.fit_many(X, Y, dim="t"), "for a DataArray"),
         (lambda: bsp.fit_many(X, Y[0], by=[1, 2]), "one label per row"),
         (lambda: bsp.fit_many(X, Y[0], by=[None] * 8), "no curves"),

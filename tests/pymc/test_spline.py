@@ -32,7 +32,7 @@ def test_the_posterior_at_one_lam_is_fits(basis, preconditioned):
         pm.Normal("y", f(X), 0.2, observed=Y)
         if preconditioned:
             precondition()
-    post, space = bsp.fit(X, Y, lam=0.4, sigma=0.2, basis=basis), f.basis._space
+    post, space = bsp.fit(X, Y, lam=0.4, sigma=0.2, basis=basis), f.basis.space
     N, root = space.design(X), space.root(2)
     totals, expected = [], []
     for seed in range(3):

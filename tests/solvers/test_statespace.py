@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import simpson
 
 import bayesspline as bsp
-from bayesspline.solvers import passes, statespace
+from bayesspline.solvers.statespace import passes
+from bayesspline.solvers.statespace import solver as statespace
 from tests import twins
 from tests.samples import base, scattered
 
@@ -125,7 +126,7 @@ def test_stretches_and_checkpoints_change_nothing(m, monkeypatch):
         )
 
     whole = results()
-    for name, value in ("_WORK", 500), ("BLOCK", 200), ("_KEPT", 10):
+    for name, value in ("_WORK", 500), ("CHUNK", 200), ("_KEPT", 10):
         monkeypatch.setattr(passes, name, value)
     assert_allclose(results(), whole, rtol=1e-9, atol=1e-11)
 
@@ -136,7 +137,7 @@ def test_wiggle_is_the_trace_of_the_projected_kernel(m):
     weights = np.random.default_rng(0).uniform(0.1, 1.9, 60)
     solver = statespace.StateSpace(x, y, weights, m)
     expected = twins.DenseGP(x, y, m, weights).eigenvalues.sum()
-    assert_allclose(solver.wiggle * np.exp(solver.log_unit), expected, rtol=1e-9)
+    assert_allclose(solver.prior_trace * np.exp(solver.log_unit), expected, rtol=1e-9)
 
 
 @PENALTIES
@@ -144,7 +145,7 @@ def test_wiggle_survives_a_huge_gap(m):
     x, y = base()
     x = x + 1e7 * (x > 5)
     solver = statespace.StateSpace(x, y, np.ones(60), m)
-    lam = 1e7 * solver.wiggle * np.exp(solver.log_unit)
+    lam = 1e7 * solver.prior_trace * np.exp(solver.log_unit)
     assert_allclose((twins.precise(x, y, lam, m).df - m) * 1e7, 1, rtol=1e-6)
 
 

@@ -1,0 +1,1 @@
+"""What every fitted curve answers: bands, draws, marginals, plots and the export."""

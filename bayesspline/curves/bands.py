@@ -1,0 +1,108 @@
+"""Pointwise and simultaneous bands."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.curves.distribution import CurveDistribution, NewRows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A simultaneous band's level then has a standard error of 0.002 at prob = 0.95.
+_DRAWS = 10_000
+_LEAST_OUTSIDE = 100
+MAX_SIMULATED = 1_000_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Band:
+    """A curve's mean and equal-tailed limits, in the order of the points asked for.
+
+    Attributes
+    ----------
+    x
+        The points, as numbers, dates or durations.
+    mean, lower, upper
+        One value per point.
+    prob
+        The probability between the limits.
+    kind
+        "credible", "predictive" or "confidence".
+    simultaneous
+        Whether `prob` holds at all the points at once, and not at each alone.
+    """
+
+    x: Any
+    mean: Floats
+    lower: Floats
+    upper: Floats
+    prob: float
+    kind: str
+    simultaneous: bool
+
+    @property
+    def label(self) -> str:
+        """A description, such as "95% credible band"."""
+        return f"{100 * self.prob:g}% {'simultaneous ' * self.simultaneous}{self.kind} band"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a table with the columns x, mean, lower and upper."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {"x": self.x, "mean": self.mean, "lower": self.lower, "upper": self.upper}
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.label}\n{self.to_frame().to_string(max_rows=10)}"
+
+
+def simultaneous_size(prob: float, points: int) -> int:
+    """The number of curves to simulate. Refuses a job that would take minutes."""
+    size = max(_DRAWS, round(_LEAST_OUTSIDE / (1 - prob)))
+    if size * points > MAX_SIMULATED:
+        raise ValueError(
+            f"A simultaneous band with prob={prob:g} simulates {size:,} curves, so it takes at "
+            "most "
+            f"{MAX_SIMULATED // size:,} points, not {points:,}. Pass a grid: band(grid, "
+            "simultaneous=True)."
+        )
+    return size
+
+
+def widen(
+    distribution: CurveDistribution,
+    points: Floats,
+    deriv: int,
+    new: NewRows | None,
+    limits: Floats,
+    prob: float,
+    rng: np.random.Generator,
+) -> Floats:
+    """Stretch pointwise `limits` about their middle until they hold whole curves with `prob`."""
+    mean, lower, upper = limits
+    bounded = np.isfinite(lower) & np.isfinite(upper)
+    lower = np.where(bounded, lower, 0.0)
+    upper = np.where(bounded, upper, 0.0)
+    middle, half = (lower + upper) / 2, (upper - lower) / 2
+    inverse = np.divide(1.0, half, out=np.zeros_like(half), where=half > 0)[:, None]
+    if np.count_nonzero(inverse) < 2:
+        return limits
+    reaches = []
+    for curves, sigma, _ in distribution.sample(
+        points, deriv, simultaneous_size(prob, len(mean)), rng
+    ):
+        if new is not None:
+            noise = rng.standard_normal((len(mean), len(sigma)))
+            curves = (
+                curves[new.place]
+                + np.outer(np.sqrt(np.where(bounded, new.variance, 0.0)), sigma) * noise
+            )
+        curves -= middle[:, None]
+        curves *= inverse
+        reaches.append(np.maximum(curves.max(axis=0), -curves.min(axis=0)))
+    extra = max(float(np.quantile(np.concatenate(reaches), prob)) - 1, 0.0) * half
+    return np.array([mean, limits[1] - extra, limits[2] + extra])

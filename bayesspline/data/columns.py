@@ -1,0 +1,293 @@
+"""One column of any type, read as float64, and the way back to that type."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.data.arguments import MAX_ROWS, MAX_VALUES, suggest
+from bayesspline.data.objects import read_objects
+
+type Kind = Literal["numbers", "dates", "durations"]
+
+_DAY = np.timedelta64(1, "D")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's values, as float64, datetime64 (in UTC if it has a zone) or timedelta64."""
+
+    values: np.ndarray
+    zone: Any = None
+
+    @property
+    def kind(self) -> Kind:
+        """What the column holds."""
+        code = self.values.dtype.kind
+        return "dates" if code == "M" else "durations" if code == "m" else "numbers"
+
+    def given(self) -> Any:
+        """The values as an array, or as a pandas index if they have a time zone."""
+        if self.zone is None:
+            return self.values
+        import pandas as pd
+
+        return pd.DatetimeIndex(self.values, tz="UTC").tz_convert(self.zone)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How values of x map to numbers. Dates and durations count in days.
+
+    Dates count from `origin`, near the data, so that no digits of a fine time stamp are lost.
+    """
+
+    kind: Kind = "numbers"
+    origin: Any = None
+    zone: Any = None
+
+    @classmethod
+    def of(cls, column: Column) -> "Axis":
+        """The axis on which a column lies."""
+        if column.kind == "numbers":
+            return cls()
+        if column.kind == "durations":
+            return cls("durations", np.timedelta64(0, "D"))
+        known = column.values[~np.isnat(column.values)]
+        return cls("dates", known.min() if len(known) else np.datetime64(0, "D"), column.zone)
+
+    @property
+    def epoch_offset(self) -> float:
+        """What to add to this axis's numbers to count dates from 1970."""
+        return float((self.origin - np.datetime64(0, "D")) / _DAY) if self.kind == "dates" else 0.0
+
+    def read(self, values: Any, name: str) -> tuple[Column, Floats]:
+        """Read values that must lie on this axis, as a column and as numbers."""
+        column = read_column(values, name, parse_as=self)
+        if column.kind == "numbers" != self.kind and np.isnan(column.values).all():
+            return Column(
+                np.full(len(column.values), "NaT", self.origin.dtype), self.zone
+            ), column.values
+        if column.kind != self.kind:
+            raise TypeError(
+                f"{name} holds {column.kind}, but the curve is over {self.kind}. Pass {self.kind}."
+            )
+        if (column.zone is None) != (self.zone is None):
+            raise TypeError(
+                f"{name} has the time zone {column.zone}, but the curve's dates have {self.zone}. "
+                "Make them agree with tz_localize."
+            )
+        return column, self.numbers(column)
+
+    def number(self, value: Any, name: str) -> float:
+        """Read a single value on this axis."""
+        numbers = self.read(value, name)[1]
+        if len(numbers) != 1 or np.isnan(numbers[0]):
+            raise ValueError(f"{name} must be one value of x, not {value!r}.")
+        return float(numbers[0])
+
+    def numbers(self, column: Column) -> Floats:
+        """A column as numbers, with NaN where it is missing."""
+        if self.kind == "numbers":
+            return column.values
+        # Whole days and the rest apart: a difference in nanoseconds overflows after 292 years.
+        whole = f"{column.values.dtype.kind}8[D]"
+        days = column.values.astype(whole)
+        first = self.origin.astype(whole)
+        return (days - first) / _DAY + ((column.values - days) - (self.origin - first)) / _DAY
+
+    def span(self, days: Any) -> Any:
+        """Lengths along this axis, as durations if it has dates or durations."""
+        if self.kind == "numbers":
+            return days
+        # Nanoseconds reach only 292 years.
+        fine = self.origin.dtype.str.endswith("[ns]") and np.nanmax(np.abs(days), initial=0) < 1e4
+        unit = "ns" if fine else "us"
+        return np.round(np.multiply(days, 86_400e9 if fine else 86_400e6)).astype(f"m8[{unit}]")
+
+    def restore(self, numbers: Any) -> Any:
+        """Numbers, or one number, in the type that the user gave."""
+        if self.kind == "numbers":
+            return numbers
+        steps = np.atleast_1d(self.span(numbers))
+        values = Column(
+            self.origin.astype(self.origin.dtype.str[:3] + steps.dtype.str[3:]) + steps, self.zone
+        ).given()
+        return values if np.ndim(numbers) else values[0]
+
+
+def select(data: Any, value: Any, name: str) -> tuple[Any, str]:
+    """Resolve an argument that may name a column of `data`. Returns its values and its label."""
+    if isinstance(value, str) or (data is not None and isinstance(value, int)):
+        if data is None:
+            raise ValueError(f"{name}={value!r} names a column, so pass the table too, as data=.")
+        names = column_names(data)
+        if value not in names and value in index_names(data):
+            return data.index.get_level_values(value).to_series(data.index), str(value)
+        if value not in names:
+            raise ValueError(f"{name}={value!r} is not a column of data. {suggest(value, names)}")
+        return data[value], str(value)
+    label = getattr(value, "name", None)
+    return value, label if isinstance(label, str) and label else name
+
+
+def column_names(data: Any) -> list[Any]:
+    """The columns of a data frame, an Arrow table, a record array, a dataset or a dict."""
+    if hasattr(type(data), "collect"):
+        raise TypeError("data is a lazy frame. Pass data.collect().")
+    for holder, attribute in (data, "column_names"), (data, "columns"), (data, "variables"):
+        if hasattr(type(holder), attribute):
+            return list(getattr(holder, attribute))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return list(data.dtype.names)
+    if callable(getattr(data, "keys", None)):
+        return list(data.keys())
+    raise TypeError(f"data must be a data frame or a dict of columns, not {type(data).__name__}.")
+
+
+def index_names(data: Any) -> list[Any]:
+    """The names of a pandas frame's index, which serve as columns too."""
+    pandas = sys.modules.get("pandas")
+    return list(data.index.names) if pandas and isinstance(data, pandas.DataFrame) else []
+
+
+def check_aligned(columns: dict[str, Any]) -> None:
+    """Refuse pandas columns whose indexes differ: position and label would disagree."""
+    pandas = sys.modules.get("pandas")
+    indexed = [
+        (k, v.index)
+        for k, v in columns.items()
+        if pandas and isinstance(v, pandas.Series | pandas.DataFrame)
+    ]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise _misaligned(indexed[0][0], name, "pandas columns whose indexes differ")
+
+
+def check_points_aligned(arrays: dict[str, Any]) -> None:
+    """Refuse rows of curves that have the same pandas labels in different orders."""
+    pandas = sys.modules.get("pandas")
+    if not pandas:
+        return
+    check_aligned({k: v for k, v in arrays.items() if isinstance(v, pandas.DataFrame)})
+    labelled = [
+        (name, row.axes[-1])
+        for name, values in arrays.items()
+        for row in (values if isinstance(values, list | tuple) else [values])
+        if isinstance(row, pandas.Series | pandas.DataFrame)
+    ]
+    for name, labels in labelled[1:]:
+        first = labelled[0][1]
+        if len(labels) == len(first) and not labels.equals(first) and set(labels) == set(first):
+            raise _misaligned(labelled[0][0], name, "labelled alike but in different orders")
+
+
+def _misaligned(one: str, other: str, fault: str) -> ValueError:
+    names = f"The rows of {one}" if one == other else f"{one} and {other}"
+    return ValueError(
+        f"{names} are {fault}, so it is unclear which values belong together. Align them, or pass "
+        ".to_numpy() to pair them by position."
+    )
+
+
+def is_lazy(values: Any) -> bool:
+    """Whether this is a Dask collection."""
+    dask = sys.modules.get("dask")
+    return bool(dask and dask.is_dask_collection(values))
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether this is a Dask data frame."""
+    return is_lazy(data) and hasattr(type(data), "map_partitions")
+
+
+def read_numbers(values: Any, name: str, grid: bool = False) -> Floats:
+    """Read a column that must hold numbers."""
+    column = read_column(values, name, grid=grid)
+    if column.kind != "numbers":
+        raise TypeError(
+            f"{name} holds {column.kind}. Convert it to numbers in a unit of your choice."
+        )
+    return column.values
+
+
+def read_column(values: Any, name: str, parse_as: Axis | None = None, grid: bool = False) -> Column:
+    """Copy a list, array or table column, or with `grid` an array of any shape.
+
+    Text must be whole ISO 8601 dates, unless the axis `parse_as` says what it is.
+    """
+    _refuse_large(values, name, grid)
+    dtype: Any = getattr(values, "dtype", None) or getattr(values, "type", None)
+    dtype = getattr(dtype, "pyarrow_dtype", dtype)
+    zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+    zoned = zone is not None and hasattr(dtype, "tz") and hasattr(dtype, "unit")
+    try:
+        array = np.atleast_1d(np.asarray(values, dtype=f"M8[{dtype.unit}]" if zoned else None))
+    except ValueError:
+        raise ValueError(
+            f"{name} holds sequences of unequal length. Pad them with NaN, or use a long table."
+        ) from None
+    if not grid and array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if not grid and array.ndim > 1:
+        raise ValueError(
+            f"{name} must be one column, but has shape {array.shape}."
+            + " For many curves, use fit_many." * (name == "y")
+        )
+    if grid and isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        values = np.ma.array(values)
+    if np.ma.isMaskedArray(values):
+        blank = np.array("NaT" if array.dtype.kind in "mM" else np.nan, _holder(array))
+        array = np.where(np.ma.getmaskarray(values).reshape(array.shape), blank, array)
+    if array.dtype.kind in "OUST":
+        expected = (parse_as.kind, parse_as.zone) if parse_as else ("numbers", None)
+        flat, zone = read_objects(array.astype(object).ravel(), name, *expected)
+        array = flat.reshape(array.shape)
+    if array.dtype.kind in "mM":
+        coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W")
+        return Column(
+            array.astype(f"{array.dtype.kind}8[{'D' if array.dtype.kind == 'M' else 's'}]")
+            if coarse
+            else array.copy(),
+            zone,
+        )
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+    array = array.astype(np.float64, order="C")
+    if np.isinf(array).any():
+        row = first_place(np.isinf(array))
+        raise ValueError(
+            f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row "
+            "out."
+        )
+    return Column(array)
+
+
+def first_place(mask: np.ndarray) -> Any:
+    """The first position at which a mask is true: a number, or for an array of rows a tuple."""
+    place = tuple(np.argwhere(mask)[0].tolist())
+    return place if mask.ndim > 1 else place[0]
+
+
+def _refuse_large(values: Any, name: str, grid: bool) -> None:
+    if grid:
+        size = getattr(values, "size", 0)
+        if size > MAX_VALUES:
+            raise ValueError(
+                f"{name} has {size:,} values, and the limit in memory is {MAX_VALUES:,}. Pass a "
+                "Dask-backed array, as DataArray.chunk() makes."
+            )
+    elif (
+        hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 and len(values) > MAX_ROWS
+    ):
+        raise ValueError(
+            f"{name} has {len(values):,} rows, and the limit is {MAX_ROWS:,}. Beyond it, fit takes "
+            "a Dask data frame and a basis."
+        )
+
+
+def _holder(array: np.ndarray) -> Any:
+    """A type that holds the array's values and a missing one."""
+    return array.dtype if array.dtype.kind in "mMO" else np.float64

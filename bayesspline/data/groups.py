@@ -1,0 +1,70 @@
+"""A column of group labels."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Ints
+from bayesspline.data.columns import read_column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_labels(values: Any, name: str) -> "pd.Index":
+    """Read labels of any hashable type."""
+    import pandas as pd
+
+    values = getattr(values, "__wrapped__", values)  # formulaic wraps the result of C().
+    if getattr(getattr(values, "dtype", None), "time_zone", None):
+        values = read_column(values, name).given()
+    if not isinstance(values, pd.Series | pd.Index | pd.Categorical | list):
+        values = np.atleast_1d(np.asarray(values))
+        if values.ndim > 1:
+            raise ValueError(f"{name} must be one column of labels, but has shape {values.shape}.")
+    labels = pd.Index(values, tupleize_cols=False)
+    if labels.dtype.kind == "f" and labels.hasnans and (abs(labels) >= 2**53).any():
+        raise ValueError(
+            f"{name} holds floats too large to tell labels apart, as long whole numbers become "
+            "when one is missing. Drop the missing ones, or store the labels as text."
+        )
+    return labels
+
+
+def storable(values: Any) -> np.ndarray:
+    """Values as a file can hold them: numbers or plain dates as they are, and else text."""
+    values = np.asarray(values)
+    return values if values.dtype.kind in "biufmM" else np.array(list(map(str, values)))
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The distinct labels of a column: sorted, or in a categorical's own order."""
+
+    labels: "pd.Index"
+
+    @classmethod
+    def of(cls, labels: "pd.Index") -> "Levels":
+        """The labels that occur."""
+        import pandas as pd
+
+        return cls(pd.Index(list(labels.factorize(sort=True)[1]), tupleize_cols=False))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def codes(self, labels: "pd.Index") -> Ints:
+        """The place of each label among the levels. New labels get the places after them."""
+        codes = self.labels.get_indexer(labels)
+        if (codes < 0).any():
+            known = {str(label) for label in self.labels}
+            known |= {"0", "1"} if self.labels.dtype == bool else set()
+            for label in labels[codes < 0].unique():
+                if str(label) in known:
+                    raise ValueError(
+                        f"The label {label!r} looks like a known one, but has another type. Use "
+                        "the type that was fitted."
+                    )
+        codes[codes < 0] = len(self) + labels[codes < 0].factorize(use_na_sentinel=False)[0]
+        return np.asarray(codes)

@@ -1,1 +1,0 @@
-"""From a solver to a posterior: priors, quadrature over lam, the curve interface, plots."""

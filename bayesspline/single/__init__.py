@@ -1,0 +1,1 @@
+"""`fit`: the exact posterior of one curve."""

@@ -1,0 +1,93 @@
+"""Draws of an exact posterior, as the DataTree that ArviZ reads."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.curves import student
+from bayesspline.curves.distribution import Mixture, Nodes, gather
+from bayesspline.curves.export import CHAINS, data_tree
+from bayesspline.data.arguments import MAX_VALUES
+from bayesspline.smoothing.lam import IntegratedSmoothing, Smoothing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def refuse_large_export(size: int, rows: int) -> None:
+    """Refuse an export whose three arrays of draws by rows would not fit in memory."""
+    if 3 * size * rows > MAX_VALUES:
+        most = MAX_VALUES // (3 * rows) // CHAINS * CHAINS
+        smaller = f"to_arviz(size={most}), or " if most else ""
+        raise ValueError(
+            f"{size:,} draws for {rows:,} rows would take {24e-9 * size * rows:,.1f} GB, and the "
+            "limit is "
+            f"{8e-9 * MAX_VALUES:.0f} GB. Use {smaller}to_arviz(x=grid) for the curve on a grid "
+            "alone. "
+            "loo() needs no draws."
+        )
+
+
+def _sample(
+    smoothing: Smoothing, points: Floats, size: int, rng: np.random.Generator
+) -> tuple[Floats, dict[str, Floats]]:
+    """The curve at points, (size, points), and the draws of the scalars that are not fixed."""
+    model, data = smoothing.model, smoothing.model.observations
+    drawn, variances = smoothing.draw(size, rng)
+    rho, first, counts = np.unique(drawn, return_index=True, return_counts=True)
+    distribution = Mixture(
+        model.solver,
+        Nodes(rho, counts / size, (variances[first], smoothing.noise_variance[1])),
+        data.offset,
+        data.scale,
+    )
+    order = rng.permutation(size)
+    curves, sigma, node = gather(
+        distribution.sample_nodes(points, 0, counts, rng), order, len(points)
+    )
+    scalars = {"sigma": sigma * math.sqrt(data.weight_unit)}
+    if isinstance(smoothing, IntegratedSmoothing):
+        scalars |= {"log_lam": rho[node] + model.log_unit, "df": smoothing.df_at(rho)[node]}
+    return curves, scalars
+
+
+def to_arviz(
+    smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
+) -> "xr.DataTree":
+    """Export the fit at its cases, or the curve alone on a grid, given as values and numbers."""
+    data, known = smoothing.model.observations, smoothing.model.noise.known
+    attrs = {"x_label": data.labels[0], "y_label": data.labels[1]}
+    if grid is not None:
+        points, index = np.unique(grid[1], return_inverse=True)
+        curves, scalars = _sample(smoothing, points, size, rng)
+        if known:
+            del scalars["sigma"]
+        posterior = {"posterior": {**scalars, "f": curves[:, index]}}
+        return data_tree(posterior, {"constant_data": {"x": grid[0]}}, "point", {}, attrs)
+    rows = data.rows
+    refuse_large_export(size, data.count)
+    knot, _, weights = data.cases
+    row = data.case_rows
+    order = np.argsort(row)
+    row, knot, weights = row[order], knot[order], weights[order] * data.weight_unit
+    curves, scalars = _sample(smoothing, data.x, size, rng)
+    curves = curves[:, knot]
+    scale = np.outer(scalars.pop("sigma") if known else scalars["sigma"], weights**-0.5)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_likelihood = student.log_density(
+            ((rows.y[row] - curves) / scale) ** 2, math.inf
+        ) - np.log(scale)
+    scale *= rng.standard_normal(scale.shape)
+    scale += curves
+    draws = {
+        "posterior": {**scalars, "f": curves},
+        "log_likelihood": {"y": log_likelihood},
+        "posterior_predictive": {"y": scale},
+    }
+    constants = {"x": rows.column.values[row]} | (
+        {} if rows.weights is None else {"weights": weights}
+    )
+    groups = {"observed_data": {"y": rows.y[row]}, "constant_data": constants}
+    return data_tree(draws, groups, "row", {"row": row}, attrs)

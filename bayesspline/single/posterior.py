@@ -1,0 +1,307 @@
+"""The result of `fit`."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.basis.base import Basis
+from bayesspline.basis.splines import NaturalSpline
+from bayesspline.curves.bands import Band
+from bayesspline.curves.curve import Curve, Seed, needs_weights
+from bayesspline.curves.distribution import CurveDistribution, Mixture
+from bayesspline.curves.export import whole_chains
+from bayesspline.curves.marginals import Marginal
+from bayesspline.curves.summary import Summary
+from bayesspline.data import arguments
+from bayesspline.data.query import Query
+from bayesspline.single import export, report
+from bayesspline.smoothing import loo
+from bayesspline.smoothing.lam import (
+    FixedSmoothing,
+    IntegratedSmoothing,
+    MarginalLikelihood,
+    Smoothing,
+)
+from bayesspline.smoothing.priors import log_mass
+from bayesspline.solvers.spectral.solver import Decomposed
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+
+class Posterior(Curve):
+    """The exact posterior of a smoothing spline: of the curve, sigma and lam. `fit` makes it."""
+
+    def __init__(self, smoothing: Smoothing, basis: Basis | None) -> None:
+        self._basis = basis
+        self._penalty = smoothing.model.solver.null_size if basis is None else basis.penalty
+        self._smoothing, self._data = smoothing, smoothing.model.observations
+        self._distribution = Mixture(
+            smoothing.model.solver, smoothing, self._data.offset, self._data.scale
+        )
+        self._axis, self._labels = self._data.axis, self._data.labels
+
+    @property
+    def _rows(self) -> Query:
+        return self._data.query
+
+    @property
+    def _knots(self) -> Floats:
+        return self._data.x
+
+    @cached_property
+    def _detail(self) -> int:
+        if len(self._knots) <= 400:
+            return 400
+        return int(np.clip(8 * self._smoothing.typical_df(), 400, 20_000))
+
+    def _scatter(self) -> tuple[Floats, Floats]:
+        return self._data.shown
+
+    def _noise(self, weights: Floats | None, at_rows: bool) -> Floats:
+        if weights is None and at_rows:
+            weights = self._data.rows.weights
+        elif weights is None:
+            if self._data.common_weight is None:
+                raise needs_weights()
+            weights = np.array([self._data.common_weight])
+        with np.errstate(divide="ignore"):
+            return self._data.weight_unit / (np.ones(1) if weights is None else weights)
+
+    def _plotted_band(self, x: Any, **options: Any) -> Band:
+        if not self._smoothing.determines_sigma:
+            mean = self.mean(x, options["deriv"])
+            return Band(
+                x, mean, mean * np.nan, mean * np.nan, options["prob"], options["kind"], False
+            )
+        if options["kind"] == "predictive":
+            options["weights"] = self._data.weight_unit * self._data.count / self._data.n_rows
+        return self.band(x, **options)
+
+    def _distribution_of(self, kind: str) -> CurveDistribution:
+        if kind != "confidence" or not isinstance(self._smoothing, FixedSmoothing):
+            return super()._distribution_of(kind)
+        solver = self._smoothing.model.solver
+        return Mixture(
+            solver, self._smoothing, self._data.offset, self._data.scale, solver.estimator()
+        )
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The basis, with its knots. With a knot at every x, it is the natural spline on them."""
+        if self._basis is not None:
+            return self._basis
+        penalty = self._smoothing.model.solver.null_size
+        return NaturalSpline(degree=2 * penalty - 1, n_basis=len(self._knots)).for_fit(
+            self._knots, self._axis, penalty
+        )
+
+    @property
+    def coef(self) -> Floats:
+        """The posterior mean of the coefficients. ``basis.design(x) @ coef`` is ``mean(x)``."""
+        basis, smoothing, solver = self.basis, self._smoothing, self._smoothing.model.solver
+        if not isinstance(solver, Decomposed):
+            assert isinstance(basis, NaturalSpline)
+            return basis.represent(self._distribution.polynomial())
+        spectrum = solver.spectrum
+        stable = spectrum.modes @ (spectrum.moments(smoothing.rho)[0] @ smoothing.weights)
+        return basis.from_stable(
+            self._data.scale * stable + self._data.offset * solver.space.constant
+        )
+
+    def equivalent_kernel(self, x: Any, deriv: int = 0) -> Floats:
+        """Return the weight that each row's y has in the posterior mean at x.
+
+        Where lam has a prior, the weights are averaged over its posterior.
+
+        Parameters
+        ----------
+        x
+            The points. One number gives one vector.
+        deriv
+            The order of the derivative.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (len(x), rows), with zeros for the rows left out.
+        """
+        data = self._data
+        smoothing = self._smoothing
+        query = self._query(x)
+        deriv = self._random_deriv(deriv)
+        arguments.refuse_large_matrix(len(query), len(data.rows.x), "The matrix of weights")
+        kernel = np.zeros((len(query.points), len(data.x)))
+        for rho, weight in zip(smoothing.rho, smoothing.weights, strict=True):
+            kernel += weight * smoothing.model.solver.covariance(query.points, rho, deriv)
+        out = np.zeros((len(query.points), len(data.rows.x)))
+        out[:, data.used] = (
+            kernel if data.knot is None else kernel[:, data.knot]
+        ) * data.row_weights
+        return query.in_order(out)[0] if x is not None and np.ndim(x) == 0 else query.in_order(out)
+
+    def smoother_matrix(self) -> Floats:
+        """Return S, with ``S @ y`` the posterior mean at the rows. Its trace is df's mean."""
+        return self.equivalent_kernel(None)
+
+    def _penalised_model(self) -> MarginalLikelihood:
+        if self._penalty is None:
+            raise ValueError(
+                "A least-squares fit has no penalty to weigh. Use one with lam above 0."
+            )
+        return self._smoothing.model
+
+    def df_at(self, lam: float) -> float:
+        """Return the degrees of freedom that a value of lam gives on these data.
+
+        Parameters
+        ----------
+        lam
+            A number from 0 to inf.
+        """
+        model = self._penalised_model()
+        return float(model.solver.degrees(np.array([model.rho_at_lam(lam)])).df[0])
+
+    def lam_at(self, df: float) -> float:
+        """Return the lam that gives a number of degrees of freedom on these data.
+
+        Parameters
+        ----------
+        df
+            The trace of S.
+        """
+        model = self._penalised_model()
+        return math.exp(model.rho_at_df(df) + model.log_unit)
+
+    @property
+    def lam(self) -> Marginal:
+        """The posterior of lam, in the data's units. Under the default prior its mean is inf."""
+        return self._smoothing.lam
+
+    @property
+    def df(self) -> Marginal:
+        """The posterior of the effective degrees of freedom, trace(S)."""
+        return self._smoothing.df
+
+    @property
+    def sigma(self) -> Marginal:
+        """The posterior of the noise's sd, for a row of weight 1."""
+        return self._smoothing.sigma
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, with the curve, sigma and lam integrated out.
+
+        As in REML, it is the density of the contrasts of y that the unpenalised polynomial does
+        not affect. It compares only fits of the same rows with the same unpenalised part.
+        """
+        return self._smoothing.log_total() + self._smoothing.model.log_constant()
+
+    def loo(self) -> Floats:
+        """Return each row's log density given all the other rows, with NaN for rows left out.
+
+        Their sum is the elpd that `arviz.loo` estimates. The prior is held as it is in this fit.
+        """
+        return self._data.by_row(loo.log_densities(self._smoothing) - math.log(self._data.scale))
+
+    def residuals(self) -> Floats:
+        """Return y less the posterior mean, for each row."""
+        return self._data.rows.y - self.mean()
+
+    def leverages(self) -> Floats:
+        """Return the diagonal of the smoother matrix, averaged over lam. It sums to df's mean."""
+        data, smoothing = self._data, self._smoothing
+        out = np.full(len(data.rows.x), np.nan)
+        blocks = smoothing.model.solver.residuals(smoothing.rho)
+        variance = np.concatenate([block.variance @ smoothing.weights for block in blocks])
+        out[data.used] = (variance if data.knot is None else variance[data.knot]) * data.row_weights
+        return out
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Summarise the fit.
+
+        Parameters
+        ----------
+        prob
+            The probability of the intervals for lam, df and sigma.
+
+        Returns
+        -------
+        Summary
+        """
+        return report.summarise(self._smoothing, self._basis, prob)
+
+    def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
+        """Return independent draws in the form that ArviZ reads.
+
+        The posterior has the curve `f` at each row, and `sigma`, `log_lam` and `df` unless they
+        are fixed. The log likelihood, posterior predictive draws and data come with it.
+
+        Parameters
+        ----------
+        size
+            The number of draws, which is rounded up to fill four chains.
+        x
+            If given, export only the posterior, with the curve at these points.
+        rng
+            A seed or a generator.
+
+        Returns
+        -------
+        xarray.DataTree
+        """
+        size, grid = whole_chains(size), None
+        if x is not None:
+            column, numbers = self._axis.read(x, "x")
+            if not len(numbers) or np.isnan(numbers).any():
+                raise ValueError("x must have at least one value, and no missing ones.")
+            arguments.refuse_too_many(size, len(numbers), f"{len(numbers):,} points")
+            grid = column.values, numbers
+        return export.to_arviz(self._smoothing, grid, size, np.random.default_rng(rng))
+
+    def plot_lam(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the posterior and the prior of lam, with the df of each lam along the top.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on. The default is a new figure.
+        """
+        from bayesspline.curves import plots
+
+        smoothing = self._smoothing
+        if not isinstance(smoothing, IntegratedSmoothing):
+            raise ValueError(
+                "lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and "
+                "df=."
+            )
+        low, high = smoothing.density.quantiles(np.array([2e-4, 1 - 2e-3]))
+        rho = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), 256)
+        posterior = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)
+        prior = np.exp(smoothing.prior.log_density(rho) - log_mass(smoothing.prior))
+        least, most = smoothing.prior.warp.support
+        inside = (rho >= least) & (rho <= most)
+        lam = np.exp(rho + smoothing.model.log_unit)
+        return plots.smoothing(ax, lam, posterior * inside, prior * inside, smoothing.df_at(rho))
+
+    def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the residuals against x, each times the square root of its weight.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on. The default is a new figure.
+        """
+        from bayesspline.curves import plots
+
+        rows, used = self._data.rows, self._data.used
+        values = self.residuals()[used]
+        label = f"residual of {rows.y_label}"
+        if rows.weights is not None:
+            values = values * np.sqrt(rows.weights[used])
+            label = f"weighted {label}"
+        return plots.residuals(ax, self._axis, rows.x[used], values, (rows.x_label, label))

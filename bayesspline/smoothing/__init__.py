@@ -1,0 +1,1 @@
+"""The smoothing parameter: its priors, its posterior, and criteria that choose it."""

@@ -1,0 +1,1 @@
+"""Gaussian coefficients in several blocks, each with its own prior."""

@@ -1,0 +1,1 @@
+"""A curve in a basis, in its Demmler-Reinsch form."""

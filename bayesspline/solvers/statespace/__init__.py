@@ -1,0 +1,1 @@
+"""A knot at every x, by filtering."""

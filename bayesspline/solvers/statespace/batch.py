@@ -1,0 +1,68 @@
+"""The state-space solver of many curves, each with its own rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.progress import slices
+from bayesspline.solvers.base import Degrees, Moments
+from bayesspline.solvers.statespace import filtering
+from bayesspline.solvers.statespace.passes import rates
+from bayesspline.solvers.statespace.solver import WienerProfile
+
+# The most rows of a curve, and the most points, that one compiled call takes.
+LONGEST = 4096
+
+
+class StateSpaceBatch(WienerProfile):
+    """The `BatchSolver` that runs `StateSpace`'s filter on each curve in turn.
+
+    Parameters
+    ----------
+    data
+        x, y and weights, of shape (3, curves, rows) and padded with NaN.
+    sizes
+        The number of distinct x in each curve.
+    penalty
+        The derivative that is penalised: 1, 2 or 3.
+    """
+
+    def __init__(self, data: Floats, sizes: Ints, penalty: int) -> None:
+        self._data, self._order = data, (0,) * penalty
+        super().__init__(sizes, data[0, np.arange(len(sizes)), sizes - 1] - data[0, :, 0], penalty)
+
+    def _extremes(self) -> tuple[Floats, Floats, Floats]:
+        x, _, weights = self._data
+        gap, weight = (np.fmin.reduce(part, axis=1) for part in (np.diff(x), weights))
+        return gap, weight, np.nansum(weights, axis=1)
+
+    def take(self, curves: slice) -> "StateSpaceBatch":
+        return StateSpaceBatch(self._data[:, curves].copy(), self.max_df[curves], self.null_size)
+
+    def _curves(self, rho: Floats) -> filtering.Curves:
+        return self._data, self.max_df, self._scale, np.ascontiguousarray(rates(rho).T)
+
+    def evidence(self, rho: Floats) -> tuple[Floats, Floats]:
+        log_det, squares = filtering.totals_each(self._order, self._curves(rho))
+        return log_det, squares
+
+    def degrees(self, rho: Floats) -> Degrees:
+        df, unused_df, rss = filtering.degrees_each(self._order, self._curves(rho))
+        return Degrees(df, unused_df * (self.max_df > self.null_size), rss)
+
+    def _smooth(
+        self, points: Floats, rho: Floats, weights: Floats, deriv: int
+    ) -> Iterator[tuple[slice, Floats]]:
+        curves = self._curves(rho)
+        for where in slices(len(points), LONGEST):
+            own = np.ascontiguousarray(np.atleast_2d(points[where].T))
+            yield where, filtering.smooth_each(self._order, curves, own, weights, deriv)
+
+    def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
+        blocks = self._smooth(points, rho, np.ascontiguousarray(weights.T), deriv)
+        return np.concatenate([block[0, :, 0] for _, block in blocks])
+
+    def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
+        for where, (mean, variance) in self._smooth(points, rho, np.empty((0, 0)), deriv):
+            yield Moments(where, mean, variance)
