@@ -1,0 +1,45 @@
+"""Files that an earlier release wrote give the answers that it read from them."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+
+from bayesspline.pymc import precondition
+from tests.stored.format1 import make
+
+
+def stored(name):
+    return az.from_netcdf(make.FOLDER / f"{name}.nc")
+
+
+@pytest.mark.parametrize("name", ["fit", "gam", *make.MODELS])
+def test_arviz_opens_the_whole_file(name):
+    tree, sums = stored(name).load(), stored("expected")[name]["sums"]
+    assert make.contents(tree) == pytest.approx(sums.to_series().to_dict(), rel=1e-12, abs=1e-12)
+    assert np.isfinite(az.summary(tree, kind="stats", round_to="none")["mean"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:The basis of")  # So few draws cannot judge its size.
+@pytest.mark.parametrize("name", make.MODELS)
+def test_a_rebuilt_component_gives_the_stored_bands(name):
+    with pm.Model():
+        component = make.MODELS[name]()
+    expected = stored("expected")[name]["bands"]
+    assert_allclose(make.bands(component, stored(name)), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("preconditioned", [False, True])
+@pytest.mark.parametrize("name", make.NEW_X)
+def test_a_rebuilt_model_predicts_the_stored_curve(name, preconditioned):
+    trace = stored(name)
+    with pm.Model():
+        make.MODELS[name]()
+        if preconditioned:
+            precondition()
+        at_rows = make.predicted(trace)
+        pm.set_data({"x": make.NEW_X[name]})
+        at_new = make.predicted(trace)
+    assert_allclose(at_rows, trace.posterior["mu"], rtol=0, atol=1e-9)
+    assert_allclose(at_new, stored("expected")[name]["predicted"], rtol=0, atol=1e-9)
