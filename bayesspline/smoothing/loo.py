@@ -27,7 +27,7 @@ _ALONE = 1e-60
 
 
 class Cases(NamedTuple):
-    """A block of cases, with a column per rho. `residual_share` is 1 - leverage."""
+    """A chunk of cases, with a column per rho. `residual_share` is 1 - leverage."""
 
     where: slice
     weight: Floats
@@ -53,26 +53,33 @@ def cases(model: MarginalLikelihood, rho: Floats) -> Iterator[Cases]:
             )
 
 
-def _log_density(block: Cases, variance: Floats, dof: float | Floats) -> Floats:
-    """Each case's log density, given the estimate of sigma^2 from the others."""
-    residual_share = np.maximum(block.residual_share, 1e-150)
-    precision = block.weight * residual_share / np.maximum(variance, 1e-130)
-    return (
-        student.log_density((block.residual / residual_share) ** 2 * precision, dof)
-        + np.log(precision) / 2
-    )
+def left_out_density(
+    residual: Floats, precision: Floats, residual_share: Floats, dof: float | Floats = np.inf
+) -> Floats:
+    """Each case's log density given the others, from the fit to all and its noise's precision."""
+    residual_share = np.maximum(residual_share, 1e-150)
+    precision = precision * residual_share
+    squared = (residual / residual_share) ** 2 * precision
+    return student.log_density(squared, dof) + np.log(precision) / 2
 
 
-def _conjugate(model: MarginalLikelihood, block: Cases, squares: Floats) -> Floats:
+def _log_density(chunk: Cases, variance: Floats, dof: float | Floats) -> Floats:
+    """The same, given the estimate of sigma^2 from the others."""
+    precision = chunk.weight / np.maximum(variance, 1e-130)
+    return left_out_density(chunk.residual, precision, chunk.residual_share, dof)
+
+
+def _conjugate(model: MarginalLikelihood, chunk: Cases, squares: Floats) -> Floats:
     """The log densities given lam, from the penalised sum of squares of all cases."""
     noise = model.noise
     if noise.known:
-        return _log_density(block, noise.variance(squares), noise.dof)
-    rest = np.maximum(
-        squares - block.weight * block.residual**2 / np.maximum(block.residual_share, 1e-300),
-        1e-15 * squares,
-    )
-    return _log_density(block, (rest + 2 * noise.rate) / (noise.dof - 1), noise.dof - 1)
+        return _log_density(chunk, noise.variance(squares), noise.dof)
+    slope = chunk.weight * chunk.residual / np.maximum(chunk.residual_share, 1e-300)
+    # The others' sum of squares is known only to the rounding in this difference. At a tie, that
+    # includes the rounding in the mean of y, which is of order one.
+    rounding = 1e-15 * (squares + np.abs(slope) if model.observations.replicated else squares)
+    rest = np.maximum(squares - slope * chunk.residual, rounding)
+    return _log_density(chunk, (rest + 2 * noise.rate) / (noise.dof - 1), noise.dof - 1)
 
 
 def _least_squares(smoothing: FixedSmoothing) -> Floats:
@@ -88,17 +95,16 @@ def _least_squares(smoothing: FixedSmoothing) -> Floats:
     ):
         residual = residuals[:, :1]
         residual_share = np.maximum(residual_shares[:, :1], 1e-100)
-        smoothed, cross = (
+        smoothed, share_slope = (
             np.diff(values[:, 1:]) / (2 * _STEP) for values in (residuals, residual_shares)
         )
         left_out = residual / residual_share
         rss = variance * dof + weight * left_out * (
-            2 * smoothed - left_out * (residual_share + cross)
+            2 * smoothed - left_out * (residual_share + share_slope)
         )
-        rest = np.maximum(dof - 1 + cross / residual_share, LEAST_DOF)
-        out[where] = _log_density(Cases(where, weight, residual, residual_share), rss / rest, rest)[
-            :, 0
-        ]
+        rest = np.maximum(dof - 1 + share_slope / residual_share, LEAST_DOF)
+        chunk = Cases(where, weight, residual, residual_share)
+        out[where] = _log_density(chunk, rss / rest, rest)[:, 0]
         out[where][residual_share[:, 0] < _ALONE] = -np.inf
     return out
 
@@ -108,10 +114,9 @@ def _own_rule(smoothing: IntegratedSmoothing, case: int) -> float:
 
     def without(rho: Floats) -> tuple[Floats, Floats]:
         log_posterior, squares = smoothing.log_posterior(rho)
-        block = next(block for block in cases(smoothing.model, rho) if block.where.stop > case)
-        return log_posterior - _conjugate(smoothing.model, block, squares)[
-            case - block.where.start
-        ], squares
+        chunk = next(chunk for chunk in cases(smoothing.model, rho) if chunk.where.stop > case)
+        own = _conjugate(smoothing.model, chunk, squares)[case - chunk.where.start]
+        return log_posterior - own, squares
 
     prior = smoothing.prior
     return (
@@ -138,14 +143,14 @@ def log_densities(smoothing: Smoothing) -> Floats:
     out, stray = np.empty(model.observations.count), []
     squares = variances if model.noise.known else variances * dof - 2 * model.noise.rate
     fringe = smoothing.weights < 30 * smoothing.weights.min() + 1e-7
-    for block in cases(model, smoothing.rho):
-        terms = np.log(smoothing.weights) - _conjugate(model, block, squares)
-        out[block.where] = -logsumexp(terms, axis=1)
-        out[block.where][block.residual_share[:, -1] < _ALONE] = -np.inf
+    for chunk in cases(model, smoothing.rho):
+        terms = np.log(smoothing.weights) - _conjugate(model, chunk, squares)
+        out[chunk.where] = -logsumexp(terms, axis=1)
+        out[chunk.where][chunk.residual_share[:, -1] < _ALONE] = -np.inf
         if isinstance(smoothing, IntegratedSmoothing):
-            share = np.exp(terms[:, fringe] + out[block.where, None]).sum(axis=1)
+            share = np.exp(terms[:, fringe] + out[chunk.where, None]).sum(axis=1)
             stray.extend(
-                block.where.start
+                chunk.where.start
                 + np.flatnonzero(share > _STRAY_WEIGHT + 10 * smoothing.weights[fringe].sum())
             )
     if isinstance(smoothing, IntegratedSmoothing):
@@ -160,18 +165,18 @@ def mean_squared_error(smoothing: Smoothing) -> float:
     Where lam has a prior, each prediction averages over lam's posterior without that case.
     """
     model, total = smoothing.model, np.zeros(())
-    for block in cases(model, smoothing.rho):
+    for chunk in cases(model, smoothing.rho):
         with np.errstate(divide="ignore", invalid="ignore"):
-            errors = block.residual / block.residual_share
+            errors = chunk.residual / chunk.residual_share
         if (
             isinstance(smoothing, IntegratedSmoothing)
             and not model.noiseless
             and model.noise.dof > 1
         ):
             terms = np.log(smoothing.weights) - _conjugate(
-                model, block, smoothing.quadrature.nodes.extra
+                model, chunk, smoothing.quadrature.nodes.extra
             )
-            total += block.weight[:, 0] @ np.sum(errors * softmax(terms, axis=1), axis=1) ** 2
+            total += chunk.weight[:, 0] @ np.sum(errors * softmax(terms, axis=1), axis=1) ** 2
         else:
-            total += block.weight[:, 0] @ (errors @ smoothing.weights) ** 2
+            total += chunk.weight[:, 0] @ (errors @ smoothing.weights) ** 2
     return float(np.nan_to_num(total, nan=np.inf, posinf=np.inf)) / model.observations.count
