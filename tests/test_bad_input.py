@@ -1,4 +1,4 @@
-"""Whatever is passed, no error comes from inside numba, LAPACK, PyTensor or formulaic."""
+"""Nonsense is refused, and never from inside numba, LAPACK, PyTensor or formulaic."""
 
 import inspect
 import re
@@ -18,8 +18,25 @@ from tests.samples import base
 X, Y = base(30)
 TABLE = pd.DataFrame({"x": X, "y": Y, "z": np.cos(9 * X), "g": np.arange(30) % 3})
 BASIS = bsp.BSpline(n_basis=6).with_knots(X)
-SCALARS = [None, "a", -1, 0, np.nan, np.inf, 1e300, np.datetime64("2020"), {"a": 1}]
-COLUMNS = [[], ["a"] * 30, [None] * 30, np.ones((30, 2)), 0 * X, 1e300 * X, 1e-310 * X, X[:3]]
+VALUES = {
+    "None": None,
+    "text": "a",
+    "-1": -1,
+    "0": 0,
+    "nan": np.nan,
+    "inf": np.inf,
+    "1e300": 1e300,
+    "date": np.datetime64("2020"),
+    "dict": {"a": 1},
+    "empty": [],
+    "texts": ["a"] * 30,
+    "nones": [None] * 30,
+    "matrix": np.ones((30, 2)),
+    "zeros": 0 * X,
+    "huge": 1e300 * X,
+    "tiny": 1e-310 * X,
+    "short": X[:3],
+}
 INSIDE = re.compile(r"/(numba|linalg|pytensor|pymc|formulaic)/")
 
 
@@ -27,35 +44,88 @@ def gam_on(x=X, y=Y, z=TABLE.z):
     return bsp.gam("y ~ z + s(x)", {"x": x, "y": y, "z": z}, ess=100)
 
 
-CALLS = [
-    (bsp.fit, {"x": X, "y": Y}),
-    (bsp.fit, {"x": X, "y": Y, "basis": BASIS}),
-    (bsp.fit_many, {"x": X, "y": [Y] * 5}),
-    (bsp.gam, {"formula": "y ~ z + s(x) + re(g)", "data": TABLE, "ess": 100}),
-    (gam_on, {}),
-    (bsp.solve, {"N": BASIS.design(X), "omega": BASIS.omega(), "y": Y, "lam": 1}),
-    (bsp.compare, {"x": X, "y": Y}),
-    (bsp.sampling_error, {"x": X, "truth": np.sin, "sigma": 1, "df": 4}),
-    (bsp.design_diagnostics, {"x": X, "basis": BASIS}),
-    (Spline, {"name": "f", "x": X, "prior_scale": 1}),
-    (MarginalSpline, {"name": "f", "x": X, "observed": Y, "sigma": 1, "lam": 1}),
-    (SplineCov, {"polynomial_scale": 1}),
+FIT = {"y": "zeros", "weights": "huge tiny", "lam": "0 inf 1e300"}
+# Each call, with arguments that work, and the names of the VALUES that are valid for an argument.
+# None is valid too where it is the default, and the argument is not among those that work.
+CALLS = {
+    "fit": (bsp.fit, {"x": X, "y": Y}, FIT | {"x": "huge"}),
+    "fit in a basis": (bsp.fit, {"x": X, "y": Y, "basis": BASIS}, FIT | {"basis": "None"}),
+    "fit_many": (
+        bsp.fit_many,
+        {"x": X, "y": [Y] * 5},
+        # A curve with no rows is NaN in the result, and does not stop the others.
+        {"x": "huge", "weights": "nones zeros huge tiny", "lam": FIT["lam"], "workers": "-1"},
+    ),
+    "gam": (
+        bsp.gam,
+        {"formula": "y ~ z + s(x) + re(g)", "data": TABLE, "ess": 100},
+        {"weights": "1e300 huge tiny"},
+    ),
+    "gam's columns": (gam_on, {}, {"y": "tiny"}),
+    "solve": (
+        bsp.solve,
+        {"N": BASIS.design(X), "omega": BASIS.omega(), "y": Y, "lam": 1},
+        {"y": "zeros", "lam": "0", "weights": "huge"},
+    ),
+    "compare": (bsp.compare, {"x": X, "y": Y}, {"y": "zeros", "weights": "huge tiny"}),
+    "sampling_error": (
+        bsp.sampling_error,
+        {"x": X, "truth": np.sin, "sigma": 1, "df": 4},
+        {"x": "huge", "at": "-1 0 empty zeros tiny short"},
+    ),
+    "design_diagnostics": (bsp.design_diagnostics, {"x": X, "basis": BASIS}, {"x": "short"}),
+    "Spline": (
+        Spline,
+        {"name": "f", "x": X, "prior_scale": 1},
+        {"name": "text", "x": "short", "center": "0", "groups": "texts zeros huge tiny"},
+    ),
+    "MarginalSpline": (
+        MarginalSpline,
+        {"name": "f", "x": X, "observed": Y, "sigma": 1, "lam": 1},
+        {"name": "text", "observed": "zeros", "lam": "1e300 huge", "mu": "-1 0 zeros tiny"},
+    ),
+    "SplineCov": (
+        SplineCov,
+        {"polynomial_scale": 1},
+        {"polynomial_scale": "0", "lam": "1e300", "origin": "-1 0 1e300", "active_dims": "0"},
+    ),
+}
+# Arguments that accept some nonsense. Once one has a guard, its test fails until it is taken out.
+UNGUARDED = {
+    *((label, "data") for label in ("fit", "fit in a basis", "fit_many", "compare")),
+    *(("Spline", name) for name in ("prior_scale", "sigma", "polynomial_scale", "center")),
+    ("gam's columns", "y"),
+}
+ARGUMENTS = [
+    (label, name)
+    for label, (call, _, _) in CALLS.items()
+    for name in inspect.signature(call).parameters
+    if name != "rng"
 ]
 
 
-@pytest.mark.parametrize(("call", "given"), CALLS, ids=[call.__name__ for call, _ in CALLS])
-def test_errors_are_the_packages_own(call, given):
-    leaks = []
-    for name in inspect.signature(call).parameters.keys() - {"rng"}:
-        for value in SCALARS + COLUMNS:
-            try:
-                with pm.Model(), warnings.catch_warnings(action="ignore"):
-                    call(**given | {name: value})
-            except (TypeError, ValueError) as error:
-                place = traceback.extract_tb(error.__traceback__)[-1].filename
-                if INSIDE.search(place.replace("bayesspline/pymc", "")):
-                    leaks.append((name, value, error))
+@pytest.mark.parametrize(("label", "name"), ARGUMENTS)
+def test_only_valid_values_are_accepted(label, name):
+    call, given, listed = CALLS[label]
+    valid = set(listed.get(name, "").split())
+    if name not in given and inspect.signature(call).parameters[name].default is None:
+        valid.add("None")
+    accepted, leaks = set(), {}
+    for kind, value in VALUES.items():
+        try:
+            with pm.Model(), warnings.catch_warnings(action="ignore"):
+                call(**given | {name: value})
+        except (TypeError, ValueError) as error:
+            place = traceback.extract_tb(error.__traceback__)[-1].filename
+            if INSIDE.search(place.replace("bayesspline/pymc", "")):
+                leaks[kind] = error
+        else:
+            accepted.add(kind)
     assert not leaks
+    if (label, name) in UNGUARDED:
+        assert accepted > valid
+        pytest.xfail(f"accepts {sorted(accepted - valid)}")
+    assert accepted == valid
 
 
 @pytest.mark.parametrize(("degree", "penalty", "digits"), [(3, 3, 50), (8, 2, 31), (8, 8, 16)])

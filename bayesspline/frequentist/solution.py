@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.special import stdtrit
 
 from bayesspline.arrays import Floats
 from bayesspline.curves import student
@@ -17,6 +16,7 @@ from bayesspline.data.columns import check_aligned, read_numbers
 from bayesspline.data.observations import read_weights
 from bayesspline.progress import slices, track
 from bayesspline.smoothing.lam import LEAST_DOF, sigma_undetermined
+from bayesspline.smoothing.noise import check_scale
 
 # Past this condition number, the covariance would have fewer than five sure digits.
 _WORST_CONDITION = 1e11
@@ -25,6 +25,8 @@ _ILL_CONDITIONED = (
     "bsp.fit solves the same problem stably, with or without basis=. Otherwise use a better "
     "conditioned basis, and check that omega has no negative eigenvalue."
 )
+# The weights of a mixture with one component.
+_ONE = np.ones(1)
 
 
 class _Cholesky:
@@ -65,8 +67,8 @@ class _Cholesky:
     def solve(self, columns: Floats) -> Floats:
         return self._unscale(self._solve_scaled(self._scale * columns[self._order]))
 
-    def colour(self, normals: Floats) -> Floats:
-        """Give white columns the inverse of the matrix as their covariance."""
+    def correlate(self, normals: Floats) -> Floats:
+        """Give standard normal columns the inverse of the matrix as their covariance."""
         return self._unscale(linalg.lapack.dtbtrs(self._band, normals)[0])
 
 
@@ -89,9 +91,8 @@ class Solution:
         coef = np.zeros(design.shape[1])
         # Solving again for the residual wins back the digits that forming N'N loses.
         for _ in range(3):
-            coef += self._factor.solve((design.T @ (y - design @ coef) - penalty @ coef)[:, None])[
-                :, 0
-            ]
+            gradient = design.T @ (y - design @ coef) - penalty @ coef
+            coef += self._factor.solve(gradient[:, None])[:, 0]
         self.coef = coef
         self._rss = float(np.sum((y - design @ coef) ** 2))
 
@@ -113,6 +114,7 @@ class Solution:
 
     @property
     def _noise_variance(self) -> tuple[float, float]:
+        """The estimate of sigma^2, and its degrees of freedom."""
         if self._known:
             return self._known**2, math.inf
         dof = self._rows - self._diagonals[1]
@@ -123,12 +125,10 @@ class Solution:
     @property
     def sigma(self) -> Marginal:
         """The posterior of the noise's sd. Its square centres on RSS / (n - df)."""
+        if self._known:
+            return Fixed(self._known)
         variance, dof = self._noise_variance
-        return (
-            Fixed(self._known)
-            if self._known
-            else NoiseMixture(np.array([variance]), np.ones(1), dof)
-        )
+        return NoiseMixture(np.array([variance]), _ONE, dof)
 
     def mean(self) -> Floats:
         """Return the posterior mean of the coefficients, a copy of `coef`."""
@@ -137,7 +137,8 @@ class Solution:
     def sd(self) -> Floats:
         """Return the posterior standard deviation of each coefficient."""
         variance, dof = self._noise_variance
-        return np.sqrt(self._diagonals[0] * variance * student.variance_factor(dof))
+        squared_scales = variance * self._diagonals[0][:, None]
+        return student.moments(self.coef[:, None], squared_scales, _ONE, dof)[1]
 
     def cov(self) -> Floats:
         """Return the posterior covariance of the coefficients."""
@@ -156,8 +157,9 @@ class Solution:
             The probability inside each.
         """
         variance, dof = self._noise_variance
-        half = stdtrit(dof, 1 - arguments.tail(prob)) * np.sqrt(self._diagonals[0] * variance)
-        return self.coef - half, self.coef + half
+        scales = np.sqrt(variance * self._diagonals[0][:, None])
+        lower, upper = student.limits(self.coef[:, None], scales, _ONE, dof, arguments.tail(prob))
+        return lower, upper
 
     def draws(self, size: int = 1000, rng: Seed = None) -> Floats:
         """Return joint draws of the coefficients, of shape (size, number of coefficients).
@@ -173,7 +175,7 @@ class Solution:
         rng = np.random.default_rng(rng)
         variance, dof = self._noise_variance
         arguments.refuse_large_matrix(size, len(self.coef), "The draws")
-        shocks = self._factor.colour(rng.standard_normal((len(self.coef), size)))
+        shocks = self._factor.correlate(rng.standard_normal((len(self.coef), size)))
         return self.coef + (shocks * math.sqrt(variance) * student.draw_scales(dof, size, rng)).T
 
     def __repr__(self) -> str:
@@ -267,10 +269,9 @@ def solve(
         )
     root = np.sqrt(weights[used])
     design = sparse.diags_array(root) @ N[used]
-    gram_form = lam * (omega if sparse.issparse(N) else omega.toarray())
-    return Solution(
-        design,
-        gram_form,
-        root * y[used],
-        None if sigma is None else arguments.positive("sigma", sigma),
-    )
+    penalty = lam * (omega if sparse.issparse(N) else omega.toarray())
+    check_scale("y", np.abs(y[used]).max())
+    if sigma is not None:
+        sigma = arguments.positive("sigma", sigma)
+        check_scale("sigma", sigma)
+    return Solution(design, penalty, root * y[used], sigma)

@@ -1,4 +1,4 @@
-"""The spline's kernel, for PyMC's Gaussian processes."""
+"""The spline's covariance function, for PyMC's Gaussian processes."""
 
 import math
 from typing import Any
@@ -9,7 +9,17 @@ import pytensor.tensor as pt
 
 from bayesspline.basis.penalties import wiener_covariance
 from bayesspline.data import arguments
+from bayesspline.data.columns import read_numbers
 from bayesspline.pymc import tensors
+from bayesspline.smoothing.noise import check_scale
+
+
+def read_scale(name: str, value: Any, power: int = 2, vector: bool = False) -> Any:
+    """`tensors.positive`, for a value that will be raised to a power."""
+    tensor = tensors.positive(name, value, vector)
+    if not tensors.is_tensor(value):
+        check_scale(name, read_numbers(value, name), power)
+    return tensor
 
 
 class SplineCov(pm.gp.cov.Covariance):
@@ -55,8 +65,13 @@ class SplineCov(pm.gp.cov.Covariance):
         super().__init__(input_dim, [arguments.whole("active_dims", columns[0], 0, input_dim - 1)])
         self.penalty = arguments.whole("penalty", penalty, 1, 20)
         self.origin = tensors.real("origin", origin)
-        self.variance = tensors.positive("sigma", sigma) ** 2 / tensors.positive("lam", lam)
+        self.variance = read_scale("sigma", sigma) ** 2 / read_scale("lam", lam, power=1)
         scale = tensors.real("polynomial_scale", polynomial_scale, vector=True)
+        if not tensors.is_tensor(polynomial_scale):
+            sds = read_numbers(polynomial_scale, "polynomial_scale")
+            if not (sds >= 0).all():
+                raise ValueError(f"polynomial_scale must be 0 or more, not {polynomial_scale!r}.")
+            check_scale("polynomial_scale", sds)
         scale = tensors.polynomial_scale(scale, self.penalty)
         self.polynomial_scale = pt.broadcast_to(scale, (self.penalty,))
 

@@ -34,9 +34,9 @@ def check_lam(lam: Any) -> None:
 
 
 class MarginalLikelihood[Data: Totals, Solver: Profile]:
-    """The data, their solver and the prior on sigma: all but the treatment of lam.
+    """The likelihood of lam, from the data, their solver and the prior on sigma.
 
-    With a `BatchSolver` for its solver it is the model of many curves, and so is its `Smoothing`.
+    With a `BatchSolver` it serves many curves at once, and so does its `Smoothing`.
     """
 
     def __init__(self, observations: Data, solver: Solver, sigma: object) -> None:
@@ -80,10 +80,10 @@ class MarginalLikelihood[Data: Totals, Solver: Profile]:
         """The log marginal likelihood up to `log_constant`, and the penalised sum of squares."""
         log_det, squares = self.solver.evidence(rho)
         squares += self.observations.scatter
-        log_kernel = self.noise.log_kernel(log_det, squares)
+        value = self.noise.log_likelihood(log_det, squares)
         if np.count_nonzero(self.noiseless):
-            return np.where(self.noiseless, 0.0, log_kernel), np.where(self.noiseless, 0.0, squares)
-        return log_kernel, squares
+            return np.where(self.noiseless, 0.0, value), np.where(self.noiseless, 0.0, squares)
+        return value, squares
 
     def log_constant(self: "MarginalLikelihood") -> float:
         """What makes `log_likelihood` the log density of orthonormal contrasts of the user's y."""
@@ -148,6 +148,7 @@ class Smoothing(ABC):
         return float(self.model.solver.degrees(self.rho[[self.weights.argmax()]]).df[0])
 
     def _fine_noise_variance(self) -> tuple[Floats, Floats]:
+        """Estimates of sigma^2 and their weights, at enough nodes for the quantiles of sigma."""
         return self.noise_variance[0], self.weights
 
     @property
@@ -241,7 +242,7 @@ class FixedSmoothing(Smoothing):
 class ChosenSmoothing(FixedSmoothing):
     """The lam that a criterion picks.
 
-    One that runs to the interpolant leaves no residuals from which to estimate sigma. The
+    A choice near the interpolant leaves no residuals from which to estimate sigma. The
     conjugate estimate has a limit there, which gives bands between the points.
     """
 

@@ -10,6 +10,17 @@ from bayesspline.arrays import Floats, PerCurve
 from bayesspline.data.arguments import is_number
 
 
+def check_scale(name: str, values: Any, power: int = 2) -> None:
+    """Refuse a scale whose power, or the inverse of that, would overflow. Zero passes."""
+    sizes, most = np.abs(np.asarray(values, dtype=float)).ravel(), 10.0 ** (308 // power)
+    extreme = sizes[(sizes > most) | ((sizes > 0) & (sizes < 1 / most))]
+    if len(extreme):
+        raise ValueError(
+            f"{name} reaches {extreme[0]:g}, but must lie between {1 / most:g} and {most:g} in "
+            "size. Change the units of the data."
+        )
+
+
 @dataclass(frozen=True)
 class InverseGammaVariance:
     """The conjugate prior for the noise: sigma^2 has density proportional to s^(-a-1) exp(-b / s).
@@ -82,7 +93,7 @@ class Noise:
             return np.full_like(squares, self.known**2)
         return (squares + 2 * self.rate) / self.dof
 
-    def log_kernel(self, log_det: Floats, squares: Floats) -> Floats:
+    def log_likelihood(self, log_det: Floats, squares: Floats) -> Floats:
         """The part of the log marginal likelihood that depends on lam."""
         if self.known is not None:
             return -0.5 * (log_det + squares / self.known**2)
@@ -90,7 +101,7 @@ class Noise:
 
     @property
     def log_constant(self) -> float:
-        """The rest of it. An improper prior is taken without a normalising constant."""
+        """The rest of the log marginal likelihood. An improper prior is left unnormalised."""
         total = -0.5 * self.contrasts * math.log(2 * math.pi)
         if self.known is not None:
             return total - self.contrasts * math.log(self.known)
