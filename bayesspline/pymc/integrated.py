@@ -1,14 +1,12 @@
 """Gaussian observations with the curve integrated out: with a knot at every x, or in a basis.
 
-Both take the cases in order of x, and three parameters: each case's residual y - mu, each
-one's precision, and the curve's prior variance sigma^2 / lam. The last two are one number, or one
-per case.
+Both take the cases in order of x, and the three `Parameters`. As tensors, the precision and the
+variance are each one number, or one per case.
 """
 
 import math
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -22,27 +20,7 @@ from bayesspline.data import arguments
 from bayesspline.progress import track
 from bayesspline.pymc.ops import Deviance
 from bayesspline.solvers.spectral.modes import Modes
-from bayesspline.solvers.statespace.ensemble import Ensemble
-from bayesspline.solvers.statespace.solver import StateSpace
-
-
-class Parameters(NamedTuple):
-    """The three parameters at each draw. Axes that do not vary have length 1."""
-
-    residual: Floats
-    precision: Floats
-    variance: Floats
-
-    @property
-    def size(self) -> int:
-        return max(map(len, self))
-
-    def at(self, draw: int) -> tuple[Floats, Floats, Floats]:
-        """One draw's parameters, for each case."""
-        residual, precision, variance = np.broadcast_arrays(
-            *(values[draw % len(values)] for values in self)
-        )
-        return residual, precision, variance
+from bayesspline.solvers.statespace.varying import Parameters, VaryingStateSpace
 
 
 class AllKnots:
@@ -57,25 +35,21 @@ class AllKnots:
     """
 
     def __init__(self, x: Floats, penalty: int) -> None:
-        self._x, self._penalty = x, penalty
-        self._knots, self._starts, counts = np.unique(x, return_index=True, return_counts=True)
         arguments.check_span("x", x[0], x[-1])
-        plain = StateSpace(self._knots, np.zeros(len(counts)), counts.astype(float), penalty)
-        self._rate = math.exp(plain.log_unit)
-        self.unit = plain.prior_trace * self._rate / len(x)
-        self._design = plain.null_log_det(plain.weights)
+        self._x, self._penalty = x, penalty
+        self._solvers = VaryingStateSpace(x, penalty)
+        self.unit, self.at_cases = self._solvers.unit, self._solvers.at_cases
         self.flat = np.linalg.qr(np.vander((x - x.mean()) / np.ptp(x), penalty))[0]
 
-    def _diffusion(self, variance: Any, xp: Any) -> Any:
-        """q for the tails and each gap: the geometric mean of its two ends."""
-        root = xp.sqrt(variance * self._rate) * np.ones(len(self._x))
-        return xp.concatenate([root[:1], root]) * xp.concatenate([root, root[-1:]])
+    def _diffusion(self, variance: Any) -> Any:
+        return self._solvers.diffusion(variance * self._solvers.rate, pt)
 
     def deviance(self, residual: Any, precision: Any, variance: Any) -> Any:
         """log(|V| |X' V^-1 X| |W| / |X'X|) plus the penalised sum of squares."""
         precision = precision * np.ones(len(self._x))
         deviance: Any = Deviance(self._penalty)
-        return deviance(self._x, residual, precision, self._diffusion(variance, pt)) - self._design
+        total = deviance(self._x, residual, precision, self._diffusion(variance))
+        return total - self._solvers.null_log_det
 
     def draw_curve(self, variance: Any) -> Any:
         """A draw from the prior, up to a polynomial."""
@@ -87,7 +61,7 @@ class AllKnots:
         shocks = (
             gaps ** (powers[:, None] + 0.5)
             * (factor @ pm.Normal.dist(shape=(m, len(gaps))))
-            * pt.sqrt(self._diffusion(variance, pt)[1:-1])
+            * pt.sqrt(self._diffusion(variance)[1:-1])
         )
         state: list[Any] = []
         for k in reversed(range(m)):
@@ -97,52 +71,11 @@ class AllKnots:
             state.insert(0, pt.concatenate([np.zeros(1), pt.cumsum(shocks[k] + drift)]))
         return state[0]
 
-    def _member(self, draws: Parameters, draw: int) -> StateSpace:
-        residual, precision, variance = draws.at(draw)
-        total = np.add.reduceat(precision, self._starts)
-        diffusion = self._diffusion(variance, np)[np.append(self._starts, len(self._x))]
-        return StateSpace(
-            self._knots,
-            np.add.reduceat(precision * residual, self._starts) / total,
-            total,
-            self._penalty,
-            diffusion,
-        )
-
     def distribution(self, draws: Parameters, rng: np.random.Generator) -> CurveDistribution:
         """The curve's posterior: a mixture of exact conditionals, one per draw."""
-        size = draws.size
-        weights = np.full(size, 1 / size)
-        if len(draws.residual) > 1 or draws.precision.shape[1] > 1 or draws.variance.shape[1] > 1:
-            # Members take the draws' precisions as they are, and then sigma^2 = 1 / precision.
-            noise = np.broadcast_to(1 / draws.precision[:, 0], size)
-            scaled = Parameters(
-                draws.residual, draws.precision * noise[:, None], draws.variance / noise[:, None]
-            )
-            return Mixture(
-                Ensemble(partial(self._member, scaled)),
-                Nodes(np.arange(size, dtype=float), weights, (noise, np.inf)),
-                0.0,
-                1.0,
-            )
-        noise = np.broadcast_to(1 / draws.precision[:, 0], size)
-        solver = self._member(Parameters(draws.residual, np.ones((1, 1)), np.ones((1, 1))), 0)
-        return Mixture(
-            solver, Nodes(np.log(noise / draws.variance[:, 0]), weights, (noise, np.inf)), 0.0, 1.0
-        )
-
-    def at_cases(
-        self, draws: Parameters, rng: np.random.Generator
-    ) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """For each draw, the curve's conditional mean, variance and one draw, at the cases."""
-        knot, zero = np.searchsorted(self._knots, self._x), np.zeros(1)
-        for draw in track(range(draws.size), "Conditioning"):
-            member = self._member(draws, draw)
-            variance = np.concatenate([block.variance[:, 0] for block in member.residuals(zero)])
-            _, mean, deviation = next(
-                member.sample(member.x, zero, np.ones(1, dtype=np.intp), 0, rng)
-            )
-            yield mean[knot, 0], variance[knot], (mean + deviation)[knot, 0]
+        rho, noise_variance = self._solvers.scales(draws)
+        nodes = Nodes(rho, np.full(draws.size, 1 / draws.size), (noise_variance, np.inf))
+        return Mixture(self._solvers.process(draws), nodes, 0.0, 1.0)
 
 
 class InBasis:
@@ -198,14 +131,12 @@ class InBasis:
         explained = pt.linalg.solve_triangular(
             factor, self._design.T @ (precision * residual), lower=True
         )
-        roots = (
-            pt.log(pt.diag(factor)).sum()
-            - pt.log(
-                pt.diag(pt.linalg.cholesky(prior)) if variance.ndim else pt.sqrt(pt.diag(prior))
-            ).sum()
+        prior_roots = (
+            pt.diag(pt.linalg.cholesky(prior)) if variance.ndim else pt.sqrt(pt.diag(prior))
         )
+        log_roots = pt.log(pt.diag(factor)).sum() - pt.log(prior_roots).sum()
         return (
-            2 * roots
+            2 * log_roots
             - self._free * math.log(len(self._design))
             + (precision * residual**2).sum()
             - (explained**2).sum()
@@ -224,9 +155,7 @@ class InBasis:
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw, the coefficients' mean, a root of their covariance, and one draw."""
         for draw in track(range(draws.size), "Conditioning"):
-            residual, precision, variance = (
-                values[draw % len(values)].squeeze() for values in draws
-            )
+            residual, precision, variance = map(np.squeeze, draws.at(draw))
             root = np.linalg.inv(np.linalg.cholesky(self._posterior(precision, variance))).T
             mean = root @ (root.T @ (self._design.T @ (precision * residual)))
             yield mean, root, mean + root @ rng.standard_normal(len(mean))
@@ -242,7 +171,7 @@ class InBasis:
     def at_cases(
         self, draws: Parameters, rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """As `AllKnots.at_cases`."""
+        """As `VaryingStateSpace.at_cases`."""
         for mean, root, coef in self._conditionals(draws, rng):
             yield (
                 self._design @ mean,

@@ -10,14 +10,18 @@ from pymc.distributions.dist_math import check_parameters
 
 from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.penalties import Penalty
-from bayesspline.curves import student
 from bayesspline.curves.component import SampledCurve, Setting
 from bayesspline.curves.curve import Seed
 from bayesspline.data import arguments
+from bayesspline.data.columns import read_numbers
 from bayesspline.data.observations import Observations, Rows
 from bayesspline.pymc import tensors
-from bayesspline.pymc.integrated import AllKnots, InBasis, Parameters
+from bayesspline.pymc.covariance import read_scale
+from bayesspline.pymc.integrated import AllKnots, InBasis
 from bayesspline.single.fitting import state_order
+from bayesspline.smoothing import loo
+from bayesspline.smoothing.noise import check_scale
+from bayesspline.solvers.statespace.varying import Parameters
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -87,20 +91,18 @@ class MarginalSpline:
         )
         self._setting = Setting(data.query, data.rows.axis, (data.rows.x_label, name), basis)
 
-        sigma = self._by_case("sigma", tensors.positive("sigma", sigma, vector=True))
+        sigma = self._by_case("sigma", read_scale("sigma", sigma, vector=True))
         self._mu = self._by_case("mu", tensors.real("mu", mu, vector=True))
+        if not tensors.is_tensor(mu):
+            check_scale("mu", np.nanmax(np.abs(read_numbers(mu, "mu")), initial=1.0))
         typical = pt.exp(pt.log(sigma).mean()) if sigma.ndim else sigma
         if amplitude is None:
-            self._variance = typical**2 / self._by_case(
-                "lam", tensors.positive("lam", lam, vector=True)
-            )
+            lam = self._by_case("lam", read_scale("lam", lam, power=1, vector=True))
+            self._variance = typical**2 / lam
         else:
-            self._variance = (
-                self._by_case("amplitude", tensors.positive("amplitude", amplitude, vector=True))
-                ** 2
-                / self._curve.unit
-            )
-        # A tie of duplicates is one case with the summed weight.
+            amplitude = self._by_case("amplitude", read_scale("amplitude", amplitude, vector=True))
+            self._variance = amplitude**2 / self._curve.unit
+        # Rows that duplicate each other are one case, with the sum of their weights.
         self._precision = (
             sigma**-2 if data.count == data.n_rows else data.weights * data.weight_unit / sigma**2
         )
@@ -230,10 +232,7 @@ class MarginalSpline:
         for draw, (mean, variance, curve) in enumerate(self._curve.at_cases(draws, rng)):
             residual, precision, _ = draws.at(draw)
             residual_share = np.maximum(1 - precision * variance, 1e-16)
-            log_likelihood[draw] = (
-                student.log_density((residual - mean) ** 2 * precision / residual_share, np.inf)
-                + np.log(precision * residual_share) / 2
-            )
+            log_likelihood[draw] = loo.left_out_density(residual - mean, precision, residual_share)
             curves[draw] = curve
             replicates[draw] = (
                 self._y - residual + curve + rng.standard_normal(len(curve)) / np.sqrt(precision)

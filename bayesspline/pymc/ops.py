@@ -12,8 +12,8 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from bayesspline.compiling import compiled
 from bayesspline.solvers.statespace import filtering
 
-# PyTensor's cache cannot see into the kernels. Raise this whenever they change.
-_VERSION = 1
+# PyTensor's cache cannot see into the filter's loops. Raise this whenever they change or move.
+_VERSION = 2
 
 
 class _Filter(Op):

@@ -32,6 +32,7 @@ def test_the_density_is_fits_evidence(options):
     assert_allclose(
         log_density(lam=0.4, sigma=0.3, **options),
         bsp.fit(X, Y, lam=0.4, sigma=0.3, **options).log_evidence,
+        rtol=0,
         atol=1e-8,
     )
     exact = bsp.fit(
@@ -40,6 +41,7 @@ def test_the_density_is_fits_evidence(options):
     assert_allclose(
         log_density(lam=np.full(30, 0.4), sigma=SIGMA, mu=X**3 / 99, **options),
         exact.log_evidence,
+        rtol=0,
         atol=1e-8,
     )
 
@@ -81,6 +83,7 @@ def test_adaptive_lam_is_a_dense_gp():
     assert_allclose(
         [curve.mean(GRID), curve.to_scipy()(GRID)],
         [cross @ np.linalg.solve(covariance, Y)] * 2,
+        rtol=0,
         atol=1e-5,
     )
     posterior = kernel(GRID, GRID) - cross @ np.linalg.solve(covariance, cross.T)
@@ -99,11 +102,45 @@ def test_rows_given_the_others_and_prior_draws(options):
         spline = MarginalSpline("y", X, amplitude=2.0, sigma=0.3, observed=Y, **options)
         trace = prior_trace(3)
     exact = bsp.fit(X, Y, lam=spline.posterior(trace).lam.mean(), sigma=0.3, **options)
-    assert_allclose(spline.to_arviz(trace).log_likelihood["y"][0, 0], exact.loo(), atol=1e-8)
+    assert_allclose(
+        spline.to_arviz(trace).log_likelihood["y"][0, 0], exact.loo(), rtol=0, atol=1e-8
+    )
     assert "log_likelihood" not in trace
     draws = pm.draw(model["y"], 3000, random_seed=0, mode=MODE)
     polynomial = bsp.fit(X, Y, lam=np.inf, **options).mean()
     assert_allclose(np.mean((draws - polynomial) ** 2), 4 + 0.09, rtol=0.07)
+
+
+@pytest.mark.parametrize("varies", ["neither", "mu", "sigma"])
+def test_the_curve_is_a_mixture_of_each_draws_fit(varies):
+    def parameters(lam, sigma, shift):
+        return {
+            "lam": lam,
+            "sigma": sigma * SIGMA**shift if varies == "sigma" else sigma,
+            "mu": shift * np.cos(X) if varies == "mu" else 0,
+        }
+
+    with pm.Model():
+        variables = pm.LogNormal("lam"), pm.LogNormal("sigma"), pm.Normal("shift")
+        spline = MarginalSpline("y", X, observed=Y, **parameters(*variables))
+        trace = prior_trace(4)
+    fits = []
+    for draw in zip(*(trace.posterior[rv.name].values[0] for rv in variables), strict=True):
+        lam, sigma, mu = parameters(*draw).values()
+        sigma = sigma * np.ones(30)
+        lam = lam / stats.gmean(sigma) ** 2
+        fits.append(bsp.fit(X, Y - mu, weights=sigma**-2, lam=lam, sigma=1))
+    curve, tree = spline.posterior(trace), spline.to_arviz(trace)
+    for moments in (
+        lambda post: (post.mean(GRID), post.sd(GRID)),
+        lambda post: (post.integral(1, 6).mean(), post.integral(1, 6).sd()),
+    ):
+        means, sds = np.moveaxis([moments(post) for post in fits], 1, 0)
+        expected = means.mean(axis=0), np.sqrt(np.mean(sds**2, axis=0) + means.var(axis=0))
+        assert_allclose(moments(curve), expected, rtol=0, atol=1e-9)
+    assert_allclose(curve.to_scipy()(GRID), curve.mean(GRID), rtol=0, atol=1e-9)
+    assert_allclose(curve.draws(GRID, 20_000, rng=0).std(axis=0), curve.sd(GRID), rtol=0.04)
+    assert_allclose(tree.log_likelihood["y"][0], [post.loo() for post in fits], rtol=1e-9)
 
 
 def test_sampling_agrees_with_fit():
@@ -158,7 +195,7 @@ def test_the_covariance_gives_the_same_density_and_curve(m):
         + estimate
         - np.linalg.slogdet(design.T @ design)[1] / 2
     )
-    assert_allclose(density, expected, atol=1e-8)
+    assert_allclose(density, expected, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -1,66 +1,70 @@
-"""Several state-space fits as one `Process`, for draws that differ in more than lam."""
+"""The components of a mixture that differ in more than lam, as one `Process`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
-from bayesspline.solvers.base import Moments
-from bayesspline.solvers.statespace.solver import StateSpace
+from bayesspline.solvers.base import Moments, Process
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
 
-_ZERO, _ONE = np.zeros(1), np.ones(1)
+# The most means, and as many variances, that are held at once.
+_HELD = 2**24
 
 
 class Ensemble:
-    """The `Process` whose "rho" is the number of a member, each taken at its own rho = 0."""
+    """The `Process` whose component k is solvers[k] at rho[k]. The solvers share their knots."""
 
-    def __init__(self, member: Callable[[int], StateSpace]) -> None:
-        self._member, self.smoothness = member, member(0).smoothness
+    def __init__(self, solvers: Sequence[Process]) -> None:
+        self._solvers, self.smoothness = solvers, solvers[0].smoothness
 
-    def _members(self, rho: Floats) -> Iterator[StateSpace]:
-        return (self._member(int(number)) for number in track(list(rho), "Conditioning"))
+    def _components(self, rho: Floats) -> Iterable[tuple[Process, Floats]]:
+        """Each solver, with its rho as a vector of one."""
+        return track(list(zip(self._solvers, rho[:, None], strict=True)), "Conditioning")
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
-        means = (member.mean(points, _ZERO, _ONE, deriv) for member in self._members(rho))
-        return sum(
-            (weight * mean for weight, mean in zip(weights, means, strict=True)),
-            np.zeros(len(points)),
-        )
+        total = np.zeros(len(points))
+        for k, (solver, own) in enumerate(self._components(rho)):
+            total += solver.mean(points, own, weights[k : k + 1], deriv)
+        return total
 
     def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
-        for where in slices(len(points), 2**24 // len(rho)):
+        for where in slices(len(points), _HELD // len(rho)):
             mean, variance = np.empty((2, where.stop - where.start, len(rho)))
-            for k, member in enumerate(self._members(rho)):
-                for block in member.moments(points[where], _ZERO, deriv):
-                    mean[block.where, k] = block.mean[:, 0]
-                    variance[block.where, k] = block.variance[:, 0]
+            for k, (solver, own) in enumerate(self._components(rho)):
+                for chunk in solver.moments(points[where], own, deriv):
+                    mean[chunk.where, k] = chunk.mean[:, 0]
+                    variance[chunk.where, k] = chunk.variance[:, 0]
             yield Moments(where, mean, variance)
 
     def sample(
         self, points: Floats, rho: Floats, counts: Ints, deriv: int, rng: np.random.Generator
     ) -> Iterator[tuple[Ints, Floats, Floats]]:
-        used = np.flatnonzero(counts)
-        for k, member in zip(used, self._members(rho[used]), strict=True):
-            for node, mean, deviation in member.sample(points, _ZERO, counts[[k]], deriv, rng):
-                yield node + k, mean, deviation
+        for k, (solver, own) in enumerate(self._components(rho)):
+            if counts[k]:
+                for node, mean, deviation in solver.sample(points, own, counts[[k]], deriv, rng):
+                    yield node + k, mean, deviation
 
     def integral(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
-        mean, variance = np.hstack([member.integral(a, b, _ZERO) for member in self._members(rho)])
+        parts = [solver.integral(a, b, own) for solver, own in self._components(rho)]
+        mean, variance = np.hstack(parts)
         return mean, variance
 
     def difference(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
-        mean, variance = np.hstack(
-            [member.difference(a, b, _ZERO) for member in self._members(rho)]
-        )
+        parts = [solver.difference(a, b, own) for solver, own in self._components(rho)]
+        mean, variance = np.hstack(parts)
         return mean, variance
 
     def polynomial(self, rho: Floats, weights: Floats) -> "PPoly":
-        total = self._member(0).polynomial(_ZERO, _ONE * 0)
-        for weight, member in zip(weights, self._members(rho), strict=True):
-            total.c += weight * member.polynomial(_ZERO, _ONE).c
+        parts = (
+            solver.polynomial(own, weights[k : k + 1])
+            for k, (solver, own) in enumerate(self._components(rho))
+        )
+        total = next(parts)
+        for part in parts:
+            total.c += part.c
         return total
