@@ -1,8 +1,9 @@
 """A Gaussian approximation of a model's likelihood in its spline coefficients.
 
-The centre is found by EM. A Newton step moves the coefficients, with the model's other
-unconstrained parameters. The rest then maximise the log density averaged over a few draws of
-those. The result only chooses coordinates, so it need not be precise.
+The centre is found by EM. A Newton step moves the coefficients and the *linear* parameters: the
+model's other unconstrained ones, such as an intercept. The rest, such as amplitudes and sigma,
+then maximise the log density averaged over a few draws of those. The result only chooses
+coordinates, so it need not be precise.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from bayesspline.solvers.mixed.conditionals import Conditional, Quadratic, times
 
 _ROUNDS = 20
 _PAIRS = 2
-# Other parameters join the Newton step up to this number, since each costs a gradient.
+# The most linear parameters in the Newton step, since each costs a gradient.
 _MOST_LINEAR = 100
 _VAGUE = 1e-6
 # The step, in conditional sds, over which a change in curvature is measured.
@@ -104,7 +105,7 @@ class Laplace:
                 (model.rvs_to_values[rv], self._places[rv]) for rv in model.free_RVs
             )
         }
-        self._first_order = self.blocks
+        self._compiled_blocks = self.blocks
         sds = model.replace_rvs_by_values([block.sd for block in self.blocks])
         total, *sds = pytensor.graph.graph_replace([total, *sds], parts, strict=False)
         self._density = pm.compile(
@@ -113,7 +114,7 @@ class Laplace:
         self._sds = pm.compile([point], sds, mode=tensors.INTERPRETED, on_unused_input="ignore")
 
     def _prior_sds(self) -> dict[Block, Floats]:
-        return dict(zip(self._first_order, self._sds(self._point), strict=True))
+        return dict(zip(self._compiled_blocks, self._sds(self._point), strict=True))
 
     def _indices(self, parts: Sequence[Any]) -> np.ndarray:
         return np.concatenate(
@@ -135,7 +136,7 @@ class Laplace:
     def couplings(
         self, block: Block, conditionals: dict[Any, Conditional]
     ) -> Iterator[tuple[Any, Floats, Floats, bool]]:
-        """Each earlier part, its centre, its pull on a block, and whether that pull varies much."""
+        """Each earlier part, its centre, its coupling to a block, and whether that matters."""
         conditional, earlier = conditionals[block], self.earlier(block)
         matrices = np.split(
             conditional.coupling, np.cumsum(self.widths(earlier), dtype=int), axis=-1
@@ -162,7 +163,7 @@ class Laplace:
         return (gradient - self._density(moved, 0.0)[1]) / step
 
     def conditionals(self) -> dict[Any, Conditional]:
-        """The chain at the present centre. The other unconstrained parameters are under None."""
+        """Each block given the earlier ones, at the centre. None keys the linear parameters."""
         point = self._point
         shared = self._indices([*self._linear, *self._shared])
         self.priors = {
@@ -187,13 +188,13 @@ class Laplace:
             precision = precision + rest.precision.sum(axis=0)
         priors = [self.priors[block] for block in self._shared]
         width = sum(self.widths(self._linear))
-        keys: list[Any] = [None] * bool(width) + self._shared
-        # Their own priors are in the likelihood here, so these get a nearly flat one.
-        vague = _VAGUE**2 * np.maximum(np.abs(np.diag(precision)[:width]), 1e-100)
-        slope[:width] += vague * point[shared[:width]]
-        conditionals, _ = Quadratic(point[shared], slope, precision).chain(
-            [vague] * bool(width) + priors
-        )
+        keys: list[Any] = self._shared
+        if width:
+            # The linear parameters' priors count as likelihood here, so they get a nearly flat one.
+            vague = _VAGUE**2 * np.maximum(np.abs(np.diag(precision)[:width]), 1e-100)
+            slope[:width] += vague * point[shared[:width]]
+            keys, priors = [None, *keys], [vague, *priors]
+        conditionals, _ = Quadratic(point[shared], slope, precision).chain(priors)
         return found | dict(zip(keys, conditionals, strict=True))
 
     def _rescale(self, places: np.ndarray, curvature: Floats) -> None:
@@ -219,9 +220,10 @@ class Laplace:
         )
 
     def _draw(self, conditionals: dict[Any, Conditional], normals: Floats) -> Floats:
-        """The point at which the chain's standardised coefficients are `normals`."""
+        """The point at which the conditionals' standardised coefficients are `normals`."""
         point = self._point.copy()
-        for key in [None] * bool(self._linear) + self.blocks:
+        keys: list[Any] = [None, *self.blocks] if self._linear else self.blocks
+        for key in keys:
             conditional = conditionals[key]
             places = self._indices(self._linear) if key is None else self._places[key]
             values = [
@@ -243,7 +245,7 @@ class Laplace:
         return point
 
     def _newton(self) -> tuple[dict[Any, Conditional], float]:
-        """Take one damped step, and return the chain before it and the gain in log density."""
+        """Take a damped step. Return the conditionals before it, and the gain in log density."""
         conditionals = self.conditionals()
         before = self._density(self._point, 1.0)[0]
         step = self._draw(conditionals, np.zeros(len(self._point))) - self._point
@@ -270,12 +272,12 @@ class Laplace:
         conditionals = self.conditionals()
         moves = [self._move(conditionals, spline[-1], 0) for spline in self._single]
         slopes = [self._log_slope(move) for move in moves]
-        sway = [
+        influence = [
             sum(abs(slope @ move) for other, slope in enumerate(slopes) if other != k)
             for k, move in enumerate(moves)
         ]
         self._single = [
-            self._single[k] for k in np.argsort(-np.array(sway).round(2), kind="stable")
+            self._single[k] for k in np.argsort(-np.array(influence).round(2), kind="stable")
         ]
 
     def _maximise(self, points: list[Floats]) -> float:

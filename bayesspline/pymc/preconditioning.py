@@ -50,15 +50,15 @@ def precondition() -> None:
         changes = (
             _dot(slopes, model, part, centre) for part, centre, slopes in sensitivities[block]
         )
-        sharpness = pt.exp(sum(changes, pt.as_tensor(np.float64(0))))
+        curvature_factor = pt.exp(sum(changes, pt.as_tensor(np.float64(0))))
         if block.common_sd is None:
             prior = times(rotation.mT**2, laplace.priors[block] if block.heavy else block.sd**-2)
         else:
             prior = (rotation**2).sum(axis=-2) / block.common_sd**2
-        precision, pull = sharpness * conditional.curvature + prior, conditional.pull
+        precision, pull = curvature_factor * conditional.curvature + prior, conditional.pull
         for part, centre, matrix, matters in laplace.couplings(block, conditionals):
             pull = pull - times(matrix, _value(model, part) if matters else centre)
-        block.move(sharpness * pull / precision, precision**-0.5, rotation)
+        block.move(curvature_factor * pull / precision, precision**-0.5, rotation)
 
 
 def _dot(slopes: Floats, model: pm.Model, part: Any, centre: Floats) -> Any:

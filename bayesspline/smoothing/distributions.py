@@ -31,8 +31,7 @@ class Distribution:
         self._from_pymc = hasattr(source, "owner")
         wanted = (
             f"A prior on {name} must be a proper, continuous distribution of one number with "
-            "constant "
-            "parameters, such as scipy.stats.lognorm(1) or pymc.LogNormal.dist(0, 1)"
+            "constant parameters, such as scipy.stats.lognorm(1) or pymc.LogNormal.dist(0, 1)"
         )
         try:
             if not (self._is_plain_variable() if self._from_pymc else hasattr(source, "support")):

@@ -18,7 +18,8 @@ import numpy as np
 from bayesspline.arrays import Floats, PerCurve, columns
 from bayesspline.compiling import compiled
 
-# Takes rho to a log density, and to one more quantity that is kept with it.
+# Takes rho to a log density and to an *extra*: one more quantity to keep at each node, such as the
+# penalised sum of squares.
 type Integrand = Callable[[Floats], tuple[Floats, Floats]]
 
 # The likelihood is analytic within pi of the real axis, so it has no feature narrower than this
@@ -148,7 +149,7 @@ def _refine_each(
 ) -> Floats:
     """Refine the lattices that are `active`, and return their new nodes' indices.
 
-    `index`, `step` and `active` are updated.
+    `table` holds the rows of `Quadrature.evaluate`. `index`, `step` and `active` are updated.
     """
     fresh, ends = [0.0][:0], np.zeros(len(step) + 1, np.intp)
     most = 0
@@ -286,8 +287,8 @@ class Quadrature:
         second, third = (
             np.bincount(run, full.weights * (full.rho - centre[run]) ** k) / mass for k in (2, 3)
         )
-        lean = third / (2 * np.maximum(second, 1e-30))
-        half = np.sqrt(np.maximum(second, 1e-30) + lean**2)
-        rho = np.column_stack([centre + lean - half, centre + lean + half]).ravel()
-        weights = (mass / 2)[:, None] * (1 + np.outer(lean / half, [1, -1]))
+        offset = third / (2 * np.maximum(second, 1e-30))
+        half = np.sqrt(np.maximum(second, 1e-30) + offset**2)
+        rho = np.column_stack([centre + offset - half, centre + offset + half]).ravel()
+        weights = (mass / 2)[:, None] * (1 + np.outer(offset / half, [1, -1]))
         return Rule(rho, weights.ravel(), self._integrand(rho)[1])

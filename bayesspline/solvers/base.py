@@ -19,14 +19,14 @@ from bayesspline.arrays import Floats, Ints, PerCurve
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
 
-# The number of values in a block that is streamed: small enough to stay in cache.
+# The number of values in a chunk that is streamed: few enough to stay in cache.
 CHUNK = 2**16
 # lam is held above exp(-276) = 1e-120, where the fit is that of lam = 0 to rounding.
 LOWEST_RHO = -276.0
 
 
 class Moments(NamedTuple):
-    """The posterior mean and variance at a block of points."""
+    """The posterior mean and variance at a chunk of points."""
 
     where: slice
     mean: Floats
@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 
 
 class Residuals(NamedTuple):
-    """The fit at a block of the data. `residual_share` is 1 - leverage, accurate even when tiny."""
+    """The fit at a chunk of the data. `residual_share` is 1 - leverage, accurate even when tiny."""
 
     where: slice
     residual: Floats
@@ -43,7 +43,7 @@ class Residuals(NamedTuple):
 
 
 class Degrees(NamedTuple):
-    """trace(S), `max_df` less that trace, and the residual sum of squares."""
+    """df = trace(S), `unused_df` = `max_df` - df, and the residual sum of squares."""
 
     df: Floats
     unused_df: Floats
@@ -71,7 +71,7 @@ class Pointwise(Protocol):
 
 
 class Process(Pointwise, Protocol):
-    """Such a family, with its linear functionals."""
+    """Such a family, with its mean, integrals and differences."""
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
         """The weighted average of the means, for a derivative of any order."""
@@ -140,7 +140,7 @@ class Solver(Process, Profile, Protocol):
     weights: Floats
 
     def null_log_det(self, weights: Floats) -> float:
-        """log |X'WX| for the unpenalised columns X and other weights."""
+        """log |X'WX| for the unpenalised columns X and any weights W."""
 
     def residuals(self, rho: Floats) -> Iterator[Residuals]:
         """Stream the fit at the data."""

@@ -6,8 +6,8 @@ from scipy.special import expit
 from bayesspline.arrays import Floats, Ints, PerCurve
 from bayesspline.solvers.base import Profile
 
-# This far above `prior_trace`, df - null_size is wiggle / lam to seven digits, and rounding in the
-# solver would leave fewer.
+# With rho this far above log(prior_trace), df - null_size is prior_trace / exp(rho) to seven
+# digits, and rounding in the solver would leave fewer.
 _ASYMPTOTE = 15.0
 _STEP = 1e-3
 
@@ -22,10 +22,10 @@ def log_odds(solver: Profile, rho: Floats) -> Floats:
 def df_and_log_slope(solver: Profile, rho: Floats) -> tuple[Floats, Floats]:
     """df, and the log of the rate at which it falls with rho."""
     below, above = log_odds(solver, np.concatenate([rho - _STEP, rho + _STEP])).reshape(2, -1)
-    odds, room = (below + above) / 2, solver.max_df - solver.null_size
-    rate = np.maximum(room * (below - above) / (2 * _STEP), 1e-300)
+    odds, df_range = (below + above) / 2, solver.max_df - solver.null_size
+    rate = np.maximum(df_range * (below - above) / (2 * _STEP), 1e-300)
     log_slope = np.log(rate) - np.logaddexp(0, odds) - np.logaddexp(0, -odds)
-    return solver.null_size + room * expit(odds), log_slope
+    return solver.null_size + df_range * expit(odds), log_slope
 
 
 def rho_at_df(solver: Profile, df: float) -> PerCurve:

@@ -60,8 +60,8 @@ class StateSpaceBatch(WienerProfile):
             yield where, filtering.smooth_each(self._order, curves, own, weights, deriv)
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:
-        blocks = self._smooth(points, rho, np.ascontiguousarray(weights.T), deriv)
-        return np.concatenate([block[0, :, 0] for _, block in blocks])
+        chunks = self._smooth(points, rho, np.ascontiguousarray(weights.T), deriv)
+        return np.concatenate([chunk[0, :, 0] for _, chunk in chunks])
 
     def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
         for where, (mean, variance) in self._smooth(points, rho, np.empty((0, 0)), deriv):

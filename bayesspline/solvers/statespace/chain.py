@@ -7,7 +7,7 @@ from bayesspline.compiling import compiled
 
 
 def cholesky(lower: Floats) -> Floats:
-    """Factor a stack of small covariances, given by their lower triangles, that may be singular."""
+    """Factor many small covariances, given by their lower triangles, that may be singular."""
     factor = np.zeros_like(lower)
     for col in range(lower.shape[-1]):
         rest = lower[..., col:, col].copy()

@@ -22,7 +22,7 @@ from bayesspline.compiling import compiled, compiled_sums, inlined
 type Message = tuple[float, float, float, float, float, float, float, float, float]
 type Triple = tuple[float, float, float]
 type Order = tuple[int, ...]
-# Sorted x, y, weights, and the pace: empty, or a factor on q for each gap and the two tails.
+# Sorted x, y, weights, and the diffusion: empty, or a factor on q for each gap and the two tails.
 type Data = tuple[Floats, Floats, Floats, Floats]
 # The direction (1 or -1), the place where the filters stand, and the factor that scales gaps.
 type Course = tuple[int, float, float]
@@ -613,14 +613,14 @@ def _shock_score(m: int, before: Message, posterior: Message, h: float, index: i
     p0, z0, p1, z1, u01, p2, z2, u02, u12 = before
     t0, t1, t2 = v[0] + u01 * v[1] + u02 * v[2], v[1] + u12 * v[2], v[2]
     b0, b1, b2 = p0 * t0, p1 * t1, p2 * t2
-    mean, covariance = _functional(m, posterior, (b0, b0 * u01 + b1, b0 * u02 + b1 * u12 + b2))
+    mean, variance_after = _functional(m, posterior, (b0, b0 * u01 + b1, b0 * u02 + b1 * u12 + b2))
     pull = mean - (b0 * z0 + b1 * z1 + b2 * z2)
-    return variance * (pull * pull + covariance - (b0 * t0 + b1 * t1 + b2 * t2))
+    return variance * (pull * pull + variance_after - (b0 * t0 + b1 * t1 + b2 * t2))
 
 
 @compiled
 def deviance(order: Order, data: Data, scale: float) -> float:
-    """The sum of `totals` where the pace is q itself and weights are precisions. x may be tied."""
+    """The sum of `totals` where the diffusion is q and weights are precisions. x may be tied."""
     states, nowhere = start(np.ones(1)), np.empty(0)
     sweep(order, data, nowhere, (1, data[0][0], scale), False, states, 1, nowhere)
     log_det, squares = totals(order, states, 1)
@@ -629,7 +629,7 @@ def deviance(order: Order, data: Data, scale: float) -> float:
 
 @compiled
 def deviance_gradient(order: Order, data: Data, scale: float) -> tuple[Floats, Floats, Floats]:
-    """The slopes of `deviance` in y, in the weights and in the pace."""
+    """The slopes of `deviance` in y, in the weights and in the diffusion."""
     m, (x, y, w, _) = len(order), data
     n = len(x)
     left = np.empty(n * m * (m + 3) // 2)

@@ -39,7 +39,7 @@ class Passes:
     Parameters
     ----------
     data
-        x, y, weights and the pace.
+        x, y, weights and the diffusion.
     penalty
         The order m.
     scale
@@ -54,7 +54,7 @@ class Passes:
         self.count, self._entries = len(rho), penalty * (penalty + 3) // 2
 
     def totals(self) -> tuple[Floats, Floats]:
-        """The log determinant and the penalised sum of squares of `Solver.evidence`."""
+        """The log determinant and the penalised sum of squares of `Profile.evidence`."""
         states, here = filtering.start(self.rates), self.data[0][0]
         for stretch in track(self._stretches(_NOWHERE), "Weighing lam"):
             self._sweep(stretch, 1, here, False, states, _NOWHERE)
@@ -65,7 +65,7 @@ class Passes:
         """Stream what the data on the left, and on the right, say about the state at points.
 
         An observation at a point itself is on its left if `inclusive`, and else on neither side.
-        Each block is overwritten by the next.
+        Each chunk is overwritten by the next.
         """
         stretches = self._stretches(points)
         width = self._entries * self.count
@@ -77,29 +77,23 @@ class Passes:
         here = stretches[-1].last
         checkpoints = []
 
-        def rooms(stretch: Stretch) -> tuple[Floats, Floats]:
+        def buffers(stretch: Stretch) -> tuple[Floats, Floats]:
             size = width * len(stretch.points)
-            at = longest + keep * width * stretch.where.start
+            at = longest + (width * stretch.where.start if keep else 0)
             return memory[:size], memory[at : at + size]
 
         for stretch in track(stretches[::-1], "Filtering"):
             if keep:
-                self._sweep(stretch, -1, here, False, states, rooms(stretch)[1])
+                self._sweep(stretch, -1, here, False, states, buffers(stretch)[1])
             else:
                 checkpoints.append((here, states.copy()))
                 # A point at the stretch's end is enough to bring the filters there.
-                self._sweep(
-                    replace(stretch, points=np.array([stretch.first])),
-                    -1,
-                    here,
-                    False,
-                    states,
-                    memory,
-                )
+                end_only = replace(stretch, points=np.array([stretch.first]))
+                self._sweep(end_only, -1, here, False, states, memory)
             here = stretch.first
         states = filtering.start(self.rates)
         for stretch in track(stretches, "Smoothing"):
-            left, right = rooms(stretch)
+            left, right = buffers(stretch)
             self._sweep(stretch, 1, here, inclusive, states, left)
             here = stretch.last
             if not keep:
@@ -146,23 +140,13 @@ class Passes:
             )
             if len(gains):
                 if stretch is stretches[-1] and points[-1] < end:
-                    gain, link_covariance, gains, covariances = (
-                        gains[-1],
-                        covariances[-1],
-                        gains[:-1],
-                        covariances[:-1],
-                    )
+                    gain, link_covariance = gains[-1], covariances[-1]
+                    gains, covariances = gains[:-1], covariances[:-1]
                 yield gains[skip:], covariances[skip:]
                 skip = 0
         final = np.empty(self._entries * self.count)
-        self._sweep(
-            Stretch((_NOWHERE,) * 4, np.array([here]), slice(1), here, here),
-            1,
-            here,
-            True,
-            states,
-            final,
-        )
+        no_data = Stretch((_NOWHERE,) * 4, np.array([here]), slice(1), here, here)
+        self._sweep(no_data, 1, here, True, states, final)
         precision, unit, _ = self.triangle(final)
         root = np.linalg.inv(unit) / np.sqrt(precision)[..., None, :]
         if gain.size:

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 # (-1)^k f^(k)(right)), plus independent noise of variance _BRIDGE[m] h^(2m+1) / lam.
 _HERMITE = {1: (1 / 2,), 2: (1 / 2, 1 / 12), 3: (1 / 2, 1 / 10, 1 / 120)}
 _BRIDGE = {1: 1 / 12, 2: 1 / 720, 3: 1 / 100800}
-# `prior_trace` per unit weight for evenly spread x on [0, 1].
+# `prior_trace` per unit weight for evenly spaced x on [0, 1].
 _EVEN_PRIOR_TRACE = {1: 1 / 6, 2: 1 / 420, 3: 1 / 50400}
 # The rho of 0, 1, 2, 4 and 8 times a small q, and the weights that extrapolate a slope to zero.
-_RUNG_RHO = np.append(np.inf, -np.log([1.0, 2.0, 4.0, 8.0]))
+_PROBE_RHO = np.append(np.inf, -np.log([1.0, 2.0, 4.0, 8.0]))
 _TO_ZERO = np.array([64.0, -28.0, 3.5, -0.125]) / 21
 # Links held at once while sampling.
 _LINKS = 2**20
@@ -60,7 +60,7 @@ class WienerProfile(ABC):
         even = _EVEN_PRIOR_TRACE[self.null_size] * total
         q = 0.01 / even
         while True:
-            log_det, squares = self.evidence(np.subtract.outer(_RUNG_RHO, np.log(q)))
+            log_det, squares = self.evidence(np.subtract.outer(_PROBE_RHO, np.log(q)))
             rise = _TO_ZERO @ np.expm1(log_det[1:] - log_det[0])
             flat = (self.max_df == self.null_size) | (q > 1e100)
             done = flat | (rise > 1e-3)
@@ -91,7 +91,7 @@ class StateSpace(WienerProfile):
         Sorted distinct x, at least `penalty` and at least two of them, with y and weights.
     penalty
         The derivative that is penalised: 1, 2 or 3.
-    pace
+    diffusion
         Factors on 1 / lam for the left tail, each gap and the right tail.
     """
 
@@ -201,7 +201,7 @@ class StateSpace(WienerProfile):
         used = np.flatnonzero(counts)
         for group in track(slices(len(used), _LINKS // len(points)), "Drawing"):
             nodes = used[group]
-            mean = np.concatenate([block.mean for block in self.moments(points, rho[nodes], deriv)])
+            mean = np.concatenate([chunk.mean for chunk in self.moments(points, rho[nodes], deriv)])
             passes = self._passes(rho[nodes])
             links = [
                 (gain, chain.cholesky(covariance)) for gain, covariance in passes.links(points)
