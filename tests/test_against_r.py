@@ -36,8 +36,8 @@ def test_smooth_spline(r):
     (x, y), theirs = columns(r), r["smooth_spline"]
     lam = theirs["lambda"] * np.ptp(x) ** 3
     post, truth = bsp.fit(x, y, lam=lam), twins.precise(x, y, lam, at=r["inside"])
-    assert_allclose(post.mean(r["inside"]), truth.mean[len(x) :, 0], atol=1e-12 * y.std())
-    assert_allclose(post.mean(r["inside"]), theirs["mean"], atol=2e-4 * y.std())
+    assert_allclose(post.mean(r["inside"]), truth.mean[len(x) :, 0], rtol=0, atol=1e-12 * y.std())
+    assert_allclose(post.mean(r["inside"]), theirs["mean"], rtol=0, atol=2e-4 * y.std())
     assert_allclose(post.df.mean(), theirs["df"], rtol=2e-4)
 
 
@@ -57,5 +57,5 @@ def test_mgcv(r, kind):
         (band.upper - band.mean) / stats.t.ppf(0.975, len(x) - df), theirs["se"], rtol=1e-6
     )
     chosen = bsp.fit(x, y, lam="reml", **options)
-    assert_allclose(chosen.df.mean(), theirs["reml_edf"], atol=2e-3)
-    assert_allclose(chosen.mean(r["inside"]), theirs["reml_mean"], atol=2e-4 * y.std())
+    assert_allclose(chosen.df.mean(), theirs["reml_edf"], rtol=0, atol=2e-3)
+    assert_allclose(chosen.mean(r["inside"]), theirs["reml_mean"], rtol=0, atol=2e-4 * y.std())

@@ -27,9 +27,9 @@ def test_order_and_mirror(problem):
     x, y, options = problem
     post, order = bsp.fit(x, y, **options), np.random.default_rng(0).permutation(len(x))
     other = bsp.fit(-x[order], y[order], **options | {"weights": options["weights"][order]})
-    assert_allclose(described(other, -GRID), described(post), atol=1e-7)
+    assert_allclose(described(other, -GRID), described(post), rtol=0, atol=1e-7)
     for method in "mean", "sd", "loo", "leverages", "residuals":
-        assert_allclose(getattr(other, method)(), getattr(post, method)()[order], atol=1e-7)
+        assert_allclose(getattr(other, method)(), getattr(post, method)()[order], rtol=0, atol=1e-7)
 
 
 @given(problems(), *[st.sampled_from([1e-9, 0.01, 365, 1e9])] * 3)
@@ -37,13 +37,13 @@ def test_units(problem, a, b, c):
     x, y, options = problem
     post = bsp.fit(x, y, **options)
     other = bsp.fit(a * x, b * y, **options | {"weights": c * options["weights"]})
-    assert_allclose(described(other, a * GRID)[:-1] / b, described(post)[:-1], atol=1e-7)
+    assert_allclose(described(other, a * GRID)[:-1] / b, described(post)[:-1], rtol=0, atol=1e-7)
     assert_allclose(other.df.median(), post.df.median(), rtol=1e-7)
     assert_allclose(
         other.lam.median(), post.lam.median() * c * a ** (2 * options["penalty"] - 1), rtol=1e-7
     )
     assert_allclose(other.sigma.median(), post.sigma.median() * b * c**0.5, rtol=1e-7)
-    assert_allclose(other.loo() + np.log(b), post.loo(), atol=1e-7)
+    assert_allclose(other.loo() + np.log(b), post.loo(), rtol=0, atol=1e-7)
 
 
 @given(problems(), st.floats(0.001, 0.999))
@@ -53,13 +53,13 @@ def test_df_to_lam_and_back(problem, share):
     post = bsp.fit(x, y, df=df, **options)
     again = bsp.fit(x, y, lam=post.lam.mean(), **options)
     assert_allclose(again.df.mean(), df, rtol=1e-10)
-    assert_allclose(again.mean(GRID), post.mean(GRID), atol=1e-9)
+    assert_allclose(again.mean(GRID), post.mean(GRID), rtol=0, atol=1e-9)
 
 
 def test_origins():
     x, y = X + 1.7e9, Y + 1e9
     shifted, post = bsp.fit(x, y), bsp.fit(x - 1.7e9, y - 1e9)
-    assert_allclose(shifted.band().upper - 1e9, post.band().upper, atol=2e-7)
+    assert_allclose(shifted.band().upper - 1e9, post.band().upper, rtol=0, atol=2e-7)
     assert_allclose(shifted.lam.median(), post.lam.median(), rtol=1e-8)
 
 
@@ -69,6 +69,7 @@ def test_near_ties_tend_to_ties(gap):
     assert_allclose(
         described(bsp.fit(x + np.tile([0, gap], 30), Y)),
         described(bsp.fit(x, Y)),
+        rtol=0,
         atol=10 * gap + 1e-5,
     )
 
@@ -100,7 +101,7 @@ def test_weightless_and_incomplete_rows_are_left_out():
 def test_noise_free_y_is_interpolated():
     x, y = base(noise=0)
     post = bsp.fit(x, y)
-    assert_allclose(post.mean(), y, atol=1e-5)
+    assert_allclose(post.mean(), y, rtol=0, atol=1e-5)
     assert (post.sd((x[1:] + x[:-1]) / 2) > 1e-5).all()
 
 
@@ -123,7 +124,7 @@ def test_exactly_linear_y(line, lam):
 
 def test_line_plus_noise_stays_near_the_line():
     y = X + np.random.default_rng(1).normal(size=60)
-    assert_allclose(bsp.fit(X, y).mean(), np.polyval(np.polyfit(X, y, 1), X), atol=0.3)
+    assert_allclose(bsp.fit(X, y).mean(), np.polyval(np.polyfit(X, y, 1), X), rtol=0, atol=0.3)
 
 
 @pytest.mark.parametrize("m", [1, 2, 3])
@@ -133,7 +134,9 @@ def test_few_points(n, m):
     if n == m:
         with pytest.raises(ValueError, match="sigma="):
             bsp.fit(x, y, penalty=m)
-        assert_allclose(bsp.fit(x, y, penalty=m, sigma=0.1).band().upper, y + 0.1959964, atol=1e-6)
+        assert_allclose(
+            bsp.fit(x, y, penalty=m, sigma=0.1).band().upper, y + 0.1959964, rtol=0, atol=1e-6
+        )
     elif n > m:
         post = bsp.fit(x, y, penalty=m)
         band = post.band(GRID)
@@ -143,14 +146,16 @@ def test_few_points(n, m):
 
 @pytest.mark.parametrize("x", [X + 1e7 * (X > 5), np.logspace(-4, 4, 60)], ids=["gap", "decades"])
 def test_uneven_x_mirrors(x):
-    assert_allclose(described(bsp.fit(-x, Y), None), described(bsp.fit(x, Y), None), atol=1e-8)
+    assert_allclose(
+        described(bsp.fit(-x, Y), None), described(bsp.fit(x, Y), None), rtol=0, atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("options", [{"lam": 0}, {"lam": 1e-20}, {"df": 60}], ids=str)
 def test_no_smoothing_is_the_natural_interpolant(options):
     post, spline = bsp.fit(X, Y, **options), CubicSpline(X, Y, bc_type="natural")
     for deriv in range(4):
-        assert_allclose(post.mean(GRID, deriv), spline(GRID, deriv), atol=1e-9)
+        assert_allclose(post.mean(GRID, deriv), spline(GRID, deriv), rtol=0, atol=1e-9)
     assert "sigma is not determined" in repr(post)
     with pytest.raises(ValueError, match="sigma="):
         post.band()
@@ -167,7 +172,7 @@ def test_lam_zero_says_nothing_between_the_points():
 def test_full_smoothing_is_least_squares(options):
     coef, cov = np.polyfit(X, Y, 1, cov=True)
     post, design = bsp.fit(X, Y, **options), np.vander(GRID, 2)
-    assert_allclose(post.mean(GRID), design @ coef, atol=1e-9)
+    assert_allclose(post.mean(GRID), design @ coef, rtol=0, atol=1e-9)
     assert_allclose(post.sd(GRID) ** 2, np.diag(design @ cov @ design.T) * 58 / 56, rtol=1e-8)
 
 
@@ -182,8 +187,8 @@ def test_full_smoothing_is_least_squares(options):
 def test_copies_that_differ_by_rounding_are_duplicates(copy):
     x, y = copy(X[:10], Y[:10])
     post, exact = bsp.fit(np.r_[X, x], np.r_[Y, y]), bsp.fit(np.r_[X, X[:10]], np.r_[Y, Y[:10]])
-    assert_allclose(described(post), described(exact), atol=1e-5)
-    assert_allclose(post.mean(), post.mean(np.r_[X, x]), atol=1e-12)
+    assert_allclose(described(post), described(exact), rtol=0, atol=1e-5)
+    assert_allclose(post.mean(), post.mean(np.r_[X, x]), rtol=0, atol=1e-12)
 
 
 def test_lam_zero_leaves_no_trace_of_a_cutoff():

@@ -42,8 +42,10 @@ def test_units_and_the_reported_lam(criterion):
     x, y = base()
     post = bsp.fit(x, y, lam=criterion)
     other = bsp.fit(1e9 * x, y + 1e3, weights=np.full(60, 1e6), lam=criterion)
-    assert_allclose(other.mean(1e9 * GRID) - 1e3, post.mean(GRID), atol=1e-8)
-    assert_allclose(described(bsp.fit(x, y, lam=post.lam.mean())), described(post), atol=1e-12)
+    assert_allclose(other.mean(1e9 * GRID) - 1e3, post.mean(GRID), rtol=0, atol=1e-8)
+    assert_allclose(
+        described(bsp.fit(x, y, lam=post.lam.mean())), described(post), rtol=0, atol=1e-12
+    )
 
 
 def test_a_line_gets_infinite_lam(criterion):
@@ -55,5 +57,5 @@ def test_a_line_gets_infinite_lam(criterion):
 def test_noise_free_y_is_interpolated_with_a_band_between_the_points(criterion):
     x, y = base(noise=0)
     post = bsp.fit(x, y, lam=criterion)
-    assert_allclose(post.mean(), y, atol=2e-4)
+    assert_allclose(post.mean(), y, rtol=0, atol=2e-4)
     assert 1e-6 < post.sd((x[1:] + x[:-1]) / 2).min() < 0.01

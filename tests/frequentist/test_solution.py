@@ -27,7 +27,7 @@ def test_ridge(form):
         solution.interval(0.9), stats.t.interval(0.9, 30 - df, coef, np.sqrt(np.diag(scale)))
     )
     assert_allclose(
-        np.cov(solution.draws(200_000, rng=0).T), solution.cov(), atol=0.02 * scale.max()
+        np.cov(solution.draws(200_000, rng=0).T), solution.cov(), rtol=0, atol=0.02 * scale.max()
     )
 
 
@@ -35,7 +35,7 @@ def test_ridge(form):
 def test_the_formula_reproduces_the_all_knots_fit(m):
     post = bsp.fit(X, Y, lam=0.1, penalty=m)
     solution = bsp.solve(post.basis.design(X), post.basis.omega(), Y, 0.1)
-    assert_allclose(solution.coef, post.coef, atol=1e-8)
+    assert_allclose(solution.coef, post.coef, rtol=0, atol=1e-8)
     assert_allclose(solution.sigma.interval(), post.sigma.interval())
 
 
@@ -76,14 +76,14 @@ def test_four_routes_to_one_curve(m):
     process = (cross / lam + 1e6 * new @ T.T) @ np.linalg.solve(
         K / lam + 1e6 * T @ T.T + np.eye(60), Y
     )
-    assert_allclose([penalised, representer], [post.mean(GRID)] * 2, atol=1e-8)
-    assert_allclose(process, post.mean(GRID), atol=1e-4)
+    assert_allclose([penalised, representer], [post.mean(GRID)] * 2, rtol=0, atol=1e-8)
+    assert_allclose(process, post.mean(GRID), rtol=0, atol=1e-4)
     assert_allclose(bsp.reproducing_kernel(X, penalty=m), twins.wiener_kernel(X, X, m))
 
 
 def test_the_hat_matrix_projects_and_the_smoother_shrinks():
     hat = bsp.fit(X, Y, basis=bsp.NaturalSpline(n_basis=7), lam=0).smoother_matrix()
-    assert_allclose(hat @ hat, hat, atol=1e-12)
+    assert_allclose(hat @ hat, hat, rtol=0, atol=1e-12)
     assert_allclose(np.trace(hat), 7)
     smoothers = [bsp.fit(X, Y, lam=lam).smoother_matrix() for lam in (0, 1e-3, 1, 1e3, np.inf)]
     traces = np.trace(smoothers, axis1=1, axis2=2)
@@ -102,7 +102,7 @@ def test_confidence_bands_use_the_sampling_variance(lam, deriv):
     kernel = np.column_stack(
         [bsp.fit(x, unit, weights=w, lam=lam).mean(at, deriv) for unit in np.eye(60)]
     )
-    assert_allclose(post.equivalent_kernel(at, deriv), kernel, atol=1e-8)
+    assert_allclose(post.equivalent_kernel(at, deriv), kernel, rtol=0, atol=1e-8)
     band = post.band(at, kind="confidence", deriv=deriv)
     assert_allclose(
         band.upper - band.mean,

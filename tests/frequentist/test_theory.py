@@ -16,12 +16,15 @@ def test_sampling_error_matches_simulation(smoother):
     errors = (
         np.sin(x) + 0.8 * rng.normal(size=(100_000, 30)) / weights**0.5
     ) @ post.equivalent_kernel(GRID).T - np.sin(GRID)
-    assert_allclose(table["bias"], errors.mean(0), atol=0.007)
+    assert_allclose(table["bias"], errors.mean(0), rtol=0, atol=0.007)
     assert_allclose(table[["variance", "mse"]].T, [errors.var(0), (errors**2).mean(0)], rtol=0.02)
     for kind in "credible", "confidence":
         band = post.band(GRID, kind=kind)
         assert_allclose(
-            table[f"{kind}_coverage"], (abs(errors) < band.upper - band.mean).mean(0), atol=0.006
+            table[f"{kind}_coverage"],
+            (abs(errors) < band.upper - band.mean).mean(0),
+            rtol=0,
+            atol=0.006,
         )
 
 

@@ -24,9 +24,11 @@ def test_draws_agree_with_the_exact_summaries(post, deriv):
     draws, band = post.draws(GRID, 40_000, deriv, rng=0), post.band(GRID, prob=0.9, deriv=deriv)
     assert_allclose((draws.mean(0) - band.mean) / draws.std(0), 0, atol=0.02)
     assert_allclose(draws.std(0), post.sd(GRID, deriv), rtol=0.02)
-    assert_allclose([(draws < band.lower).mean(0), (draws > band.upper).mean(0)], 0.05, atol=0.005)
+    assert_allclose(
+        [(draws < band.lower).mean(0), (draws > band.upper).mean(0)], 0.05, rtol=0, atol=0.005
+    )
     if deriv:
-        assert_allclose(post.prob_rising(GRID), (draws > 0).mean(0), atol=0.01)
+        assert_allclose(post.prob_rising(GRID), (draws > 0).mean(0), rtol=0, atol=0.01)
 
 
 def test_draws_are_in_random_order():
@@ -36,7 +38,9 @@ def test_draws_are_in_random_order():
 
 def test_simultaneous_band_holds_whole_curves(post):
     band, draws = post.band(GRID, simultaneous=True), post.draws(GRID, 40_000, rng=1)
-    assert_allclose(((draws >= band.lower) & (draws <= band.upper)).all(1).mean(), 0.95, atol=0.007)
+    assert_allclose(
+        ((draws >= band.lower) & (draws <= band.upper)).all(1).mean(), 0.95, rtol=0, atol=0.007
+    )
     assert_array_equal(band.upper, post.band(GRID, simultaneous=True).upper)
     assert_array_equal(post.band(3, simultaneous=True).upper, post.band(3).upper)
 
@@ -51,12 +55,12 @@ def test_fixed_lam_has_the_classical_t_band():
     post = bsp.fit(x, y, weights=weights, lam=0.5)
     for options, extra in ({}, 0), ({"kind": "predictive", "weights": 4}, 0.25):
         expected = stats.t.ppf(0.975, dof, mean, np.sqrt(variance * (np.diag(cov) + extra)))
-        assert_allclose(post.band(GRID, **options).upper, expected, atol=1e-9)
+        assert_allclose(post.band(GRID, **options).upper, expected, rtol=0, atol=1e-9)
     assert_allclose(post.sigma.median() ** 2, variance * dof / stats.chi2.median(dof))
     assert_allclose(
         post.band(kind="predictive").upper, post.band(x, kind="predictive", weights=weights).upper
     )
-    assert_allclose(post.leverages(), weights * np.diag(gp.predict(x, 0.5)[1]), atol=1e-9)
+    assert_allclose(post.leverages(), weights * np.diag(gp.predict(x, 0.5)[1]), rtol=0, atol=1e-9)
     with pytest.raises(ValueError, match="weights="):
         post.band(GRID, kind="predictive")
 
@@ -70,7 +74,9 @@ def test_predictive_bands_hold_new_observations():
     for simultaneous in False, True:
         band = post.band(at, kind="predictive", simultaneous=simultaneous)
         inside = (new >= band.lower) & (new <= band.upper)
-        assert_allclose((inside.all(-1) if simultaneous else inside).mean(), 0.95, atol=0.007)
+        assert_allclose(
+            (inside.all(-1) if simultaneous else inside).mean(), 0.95, rtol=0, atol=0.007
+        )
 
 
 def test_functionals_agree_with_draws(post):
@@ -85,7 +91,7 @@ def test_functionals_agree_with_draws(post):
     ]:
         ours = [marginal.mean(), marginal.sd(), marginal.median(), *marginal.interval(0.8)]
         theirs = [sample.mean(), sample.std(), *np.quantile(sample, [0.5, 0.1, 0.9])]
-        assert_allclose(ours, theirs, atol=0.07 * sample.std())
+        assert_allclose(ours, theirs, rtol=0, atol=0.07 * sample.std())
     assert post.integral(2, 2).interval() == (0, 0)
 
 
@@ -94,13 +100,13 @@ def test_a_sharply_known_peak_is_resolved():
     y = -((x - 0.31234) ** 2) + 1e-6 * np.random.default_rng(0).normal(size=2000)
     post = bsp.fit(x, y, penalty=3)
     lower, upper = post.peak().place.interval()
-    assert_allclose(post.prob_rising([lower, upper]), [0.975, 0.025], atol=0.01)
+    assert_allclose(post.prob_rising([lower, upper]), [0.975, 0.025], rtol=0, atol=0.01)
 
 
 def test_any_subset_in_any_order_gives_the_same_values(post):
     full, pick = post.band(GRID), [7, 3, 3, 20]
     part = post.band(np.append(GRID[pick], np.nan))
-    assert_allclose(part.upper, np.append(full.upper[pick], np.nan), atol=1e-12)
+    assert_allclose(part.upper, np.append(full.upper[pick], np.nan), rtol=0, atol=1e-12)
     assert post.mean(GRID[4]) == pytest.approx(full.mean[4], abs=1e-12)
     assert post.mean([]).shape == post.band([]).lower.shape == (0,)
     assert list(part.to_frame()) == ["x", "mean", "lower", "upper"]
@@ -113,7 +119,7 @@ def test_far_outside_the_data_is_a_line_with_a_widening_band():
     band = bsp.fit(*base()).band([1e2, 1e4, 1e6])
     slopes = np.diff(band.mean) / np.diff(band.x)
     assert_allclose(slopes[0], slopes[1], rtol=1e-9)
-    assert_allclose(np.diff(np.log10(band.upper - band.lower)), 3, atol=0.1)
+    assert_allclose(np.diff(np.log10(band.upper - band.lower)), 3, rtol=0, atol=0.1)
 
 
 @pytest.mark.parametrize("m", [1, 2])
@@ -163,7 +169,7 @@ def test_a_simultaneous_predictive_band_for_other_weights(weight):
     band = post.band(GRID, kind="predictive", simultaneous=True, weights=weight)
     new = post.draws(GRID, 20_000, rng=rng) + rng.normal(0, 0.3 / weight**0.5, (20_000, len(GRID)))
     inside = ((band.lower < new) & (new < band.upper)).all(axis=1)
-    assert_allclose(inside.mean(), 0.95, atol=0.01)
+    assert_allclose(inside.mean(), 0.95, rtol=0, atol=0.01)
 
 
 def test_a_periodic_peak_is_split_by_neither_the_seam_nor_later_cycles():
@@ -172,7 +178,7 @@ def test_a_periodic_peak_is_split_by_neither_the_seam_nor_later_cycles():
     post = bsp.fit(x, y, basis=bsp.PeriodicSpline(10, n_basis=10))
     expected = post.peak(7, 13).place.interval()
     for place in post.peak().place, post.peak(3, 29).place, post.peak(10.08, 20.08).place:
-        assert_allclose(np.mod(place.interval(), 10), np.mod(expected, 10), atol=0.03)
+        assert_allclose(np.mod(place.interval(), 10), np.mod(expected, 10), rtol=0, atol=0.03)
         assert np.ptp(place.interval()) < 1
 
 
@@ -180,7 +186,9 @@ def test_a_trough_and_the_steepest_rise():
     x = np.linspace(0, 6, 400)
     post = bsp.fit(x, np.cos(x) + np.random.default_rng(0).normal(0, 0.01, 400), penalty=3)
     for found, place, height in (post.trough(), np.pi, -1), (post.peak(deriv=1), 1.5 * np.pi, 1):
-        assert_allclose([found.place.median(), found.height.median()], [place, height], atol=0.04)
+        assert_allclose(
+            [found.place.median(), found.height.median()], [place, height], rtol=0, atol=0.04
+        )
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 2000])

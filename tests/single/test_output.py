@@ -35,7 +35,9 @@ def test_arviz_reads_the_posterior(post):
 def test_weighted_log_likelihood_gives_loo():
     x, y = base()
     post = bsp.fit(x, y, weights=np.linspace(50, 150, 60), sigma=2.0)
-    assert_allclose(az.loo(post.to_arviz(20_000), pointwise=True).elpd_i, post.loo(), atol=0.05)
+    assert_allclose(
+        az.loo(post.to_arviz(20_000), pointwise=True).elpd_i, post.loo(), rtol=0, atol=0.05
+    )
 
 
 @pytest.mark.parametrize("plot", [az.plot_ppc_dist, az.plot_loo_pit, az.plot_lm])

@@ -98,7 +98,7 @@ def test_marginals_match_a_dense_gp(prior):
     assert_allclose(post.lam.mean(), lam @ weights if prior else np.inf, rtol=1e-5)
     variance = stats.invgamma(9, scale=gp.squares(lam) / 2)
     assert_allclose(
-        [variance.cdf(s**2) @ weights for s in post.sigma.quantile(probs)], probs, atol=1e-6
+        [variance.cdf(s**2) @ weights for s in post.sigma.quantile(probs)], probs, rtol=0, atol=1e-6
     )
     assert_allclose(
         post.sigma.mean() ** 2 + post.sigma.sd() ** 2, variance.mean() @ weights, rtol=1e-6
@@ -141,8 +141,8 @@ def test_prior_on_df(prior):
 )
 def test_pymc_priors_match_scipys(name, make, twin):
     ours, theirs = bsp.fit(*base(), **{name: make()}), bsp.fit(*base(), **{name: twin})
-    assert_allclose(ours.band().upper, theirs.band().upper, atol=1e-6)
-    assert_allclose(ours.log_evidence, theirs.log_evidence, atol=1e-6)
+    assert_allclose(ours.band().upper, theirs.band().upper, rtol=0, atol=1e-6)
+    assert_allclose(ours.log_evidence, theirs.log_evidence, rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -156,6 +156,7 @@ def test_evidence_is_the_density_of_the_contrasts(sigma, twin):
     assert_allclose(
         bsp.fit(x, y, weights=weights, lam=2, sigma=sigma).log_evidence,
         gp.log_evidence(2, **twin),
+        rtol=0,
         atol=1e-9,
     )
     log_lam = np.arange(-9, 9, 0.1)
@@ -163,7 +164,10 @@ def test_evidence_is_the_density_of_the_contrasts(sigma, twin):
         [gp.log_evidence(np.exp(v), **twin) for v in log_lam] + stats.norm.logpdf(log_lam)
     ) + np.log(0.1)
     assert_allclose(
-        bsp.fit(x, y, weights=weights, lam=prior, sigma=sigma).log_evidence, expected, atol=1e-6
+        bsp.fit(x, y, weights=weights, lam=prior, sigma=sigma).log_evidence,
+        expected,
+        rtol=0,
+        atol=1e-6,
     )
 
 
@@ -186,8 +190,10 @@ def test_sharp_modes_between_the_nodes_of_the_scan_are_found():
         ) ** 8 - 50 * (abs(rho + 2 * np.pi) > 9), rho
 
     rule = Quadrature(density, Warp.around((-30, 10)))
-    assert_allclose(rule.log_total, np.log(6 * np.pi * i0e(5000)), atol=1e-7)
-    assert_allclose(Density(rule).modes(0.01), [(k * np.pi, 1 / 3) for k in (-4, -2, 0)], atol=1e-3)
+    assert_allclose(rule.log_total, np.log(6 * np.pi * i0e(5000)), rtol=0, atol=1e-7)
+    assert_allclose(
+        Density(rule).modes(0.01), [(k * np.pi, 1 / 3) for k in (-4, -2, 0)], rtol=0, atol=1e-3
+    )
 
 
 def test_summary_reports_both_modes():

@@ -75,16 +75,16 @@ def test_mean_and_covariance_off_the_data_are_a_dense_gps(m):
     post = bsp.fit(x, y, lam=lam, penalty=m, sigma=1.0)
     for deriv in range(m):
         mean, cov = twins.DenseGP(x, y, m, origin=-2.0).predict(at, lam, deriv)
-        assert_allclose(post.mean(at, deriv), mean, atol=1e-8)
+        assert_allclose(post.mean(at, deriv), mean, rtol=0, atol=1e-8)
         assert_allclose(post.sd(at, deriv), np.sqrt(np.diag(cov)), rtol=1e-7)
         white = np.linalg.solve(
             np.linalg.cholesky(cov), (post.draws(at, 100_000, deriv, rng=0) - mean).T
         )
-        assert_allclose(white @ white.T / 100_000, np.eye(len(at)), atol=0.02)
+        assert_allclose(white @ white.T / 100_000, np.eye(len(at)), rtol=0, atol=0.02)
     mean, cov = twins.DenseGP(x, y, m, origin=-2.0).predict(at, lam)
     for i, j in zip(*np.triu_indices(len(at), 1), strict=True):
         change = post.difference(at[j], at[i])
-        assert_allclose(change.mean(), mean[i] - mean[j], atol=1e-8)
+        assert_allclose(change.mean(), mean[i] - mean[j], rtol=0, atol=1e-8)
         assert_allclose(
             change.sd() ** 2, cov[i, i] + cov[j, j] - 2 * cov[i, j], rtol=1e-7, atol=1e-10
         )
@@ -152,8 +152,10 @@ def test_wiggle_survives_a_huge_gap(m):
 def test_a_million_random_points_mirror():
     x, y = scattered(1_000_000)
     post, mirrored = bsp.fit(x, y), bsp.fit(-x, y)
-    assert_allclose(mirrored.mean(-x[::5000]), post.mean(x[::5000]), atol=1e-9)
-    assert_allclose(bsp.fit(-x, y, lam=1e-3).mean(), bsp.fit(x, y, lam=1e-3).mean(), atol=1e-10)
+    assert_allclose(mirrored.mean(-x[::5000]), post.mean(x[::5000]), rtol=0, atol=1e-9)
+    assert_allclose(
+        bsp.fit(-x, y, lam=1e-3).mean(), bsp.fit(x, y, lam=1e-3).mean(), rtol=0, atol=1e-10
+    )
 
 
 @PENALTIES
@@ -164,5 +166,5 @@ def test_joint_results_on_hard_designs(design, lam, m):
     post = bsp.fit(x, y, lam=lam, penalty=m, weights=weights, sigma=1.0)
     assert_allclose(post.draws(size=4000, rng=0).std(axis=0), post.sd(), rtol=0.06)
     smoother = post.smoother_matrix()
-    assert_allclose(smoother @ y, post.mean(), atol=1e-7)
-    assert_allclose(np.diag(smoother), post.leverages(), atol=1e-7)
+    assert_allclose(smoother @ y, post.mean(), rtol=0, atol=1e-7)
+    assert_allclose(np.diag(smoother), post.leverages(), rtol=0, atol=1e-7)
