@@ -1,5 +1,6 @@
 """The numba settings that every compiled loop shares."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -20,9 +21,25 @@ _INLINE: dict[str, Any] = {
 def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile a loop on first use, and cache it on disk where a folder can be written."""
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS | options)(function))
+        loop = numba.njit(cache=True, **_OPTIONS | options)(function)
     except RuntimeError:
-        return cast(F, numba.njit(**_OPTIONS | options)(function))
+        loop = numba.njit(**_OPTIONS | options)(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return loop(*args, **kwargs)
+        except SystemError as error:
+            # Ctrl-C is raised while numba builds the result. If that is a tuple of arrays, numba
+            # carries on, and Python buries the interrupt under a SystemError for each of them.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    # Compiled callers see the loop itself. With NUMBA_DISABLE_JIT it is a plain function.
+    vars(call)["_numba_type_"] = getattr(loop, "_numba_type_", None)
+    return cast(F, call)
 
 
 def compiled_sums[F: Callable[..., Any]](function: F) -> F:
