@@ -46,7 +46,8 @@ class Band:
     @property
     def label(self) -> str:
         """A description, such as "95% credible band"."""
-        return f"{100 * self.prob:g}% {'simultaneous ' * self.simultaneous}{self.kind} band"
+        kind = f"simultaneous {self.kind}" if self.simultaneous else self.kind
+        return f"{100 * self.prob:g}% {kind} band"
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a table with the columns x, mean, lower and upper."""
@@ -66,9 +67,8 @@ def simultaneous_size(prob: float, points: int) -> int:
     if size * points > MAX_SIMULATED:
         raise ValueError(
             f"A simultaneous band with prob={prob:g} simulates {size:,} curves, so it takes at "
-            "most "
-            f"{MAX_SIMULATED // size:,} points, not {points:,}. Pass a grid: band(grid, "
-            "simultaneous=True)."
+            f"most {MAX_SIMULATED // size:,} points, not {points:,}. Pass a grid: "
+            "band(grid, simultaneous=True)."
         )
     return size
 

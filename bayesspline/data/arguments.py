@@ -87,21 +87,28 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def room_for(each: int) -> int:
+    """How many things of `each` values one call may return."""
+    return MAX_VALUES // max(each, 1)
+
+
+def refuse_large(values: int, what: str, remedy: str) -> None:
+    """Refuse to make so many values if they would not fit in memory."""
+    if values > MAX_VALUES:
+        raise ValueError(
+            f"{what} would take {8e-9 * values:,.1f} GB, and the limit is "
+            f"{8e-9 * MAX_VALUES:.0f} GB. {remedy}"
+        )
+
+
 def refuse_too_many(size: int, each: int, what: str) -> None:
     """Refuse `size` draws of `each` values if they would not fit in memory."""
-    if size * each > MAX_VALUES:
-        raise ValueError(
-            f"{size:,} draws of {what} would take {8e-9 * size * each:,.1f} GB, and the limit is "
-            f"{8e-9 * MAX_VALUES:.0f} GB. Ask for size={MAX_VALUES // each} or fewer, or draw on a "
-            f"grid of at most {MAX_VALUES // size:,} points with draws(grid, size={size})."
-        )
+    grid = f", or draw on a grid of at most {room_for(size):,} points" if room_for(size) else ""
+    remedy = f"Ask for size={room_for(each)} or fewer{grid}."
+    refuse_large(size * each, f"{size:,} draws of {what}", remedy)
 
 
 def refuse_large_matrix(rows: int, columns: int, what: str) -> None:
     """Refuse a dense matrix that would not fit in memory."""
-    if rows * columns > MAX_VALUES:
-        raise ValueError(
-            f"{what} would be {rows:,} by {columns:,} and take {8e-9 * rows * columns:,.1f} GB. "
-            f"The limit is {8e-9 * MAX_VALUES:.0f} GB, which allows {MAX_VALUES // columns:,} "
-            "rows."
-        )
+    remedy = f"That allows {room_for(columns):,} rows."
+    refuse_large(rows * columns, f"{what}, {rows:,} by {columns:,},", remedy)

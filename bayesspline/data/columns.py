@@ -1,23 +1,31 @@
 """One column of any type, read as float64, and the way back to that type."""
 
-import sys
+import contextlib
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import get_dask, is_dask_dataframe, is_pandas_dataframe, is_pandas_series
 
 from bayesspline.arrays import Floats
-from bayesspline.data.arguments import MAX_ROWS, MAX_VALUES, suggest
+from bayesspline.data.arguments import MAX_ROWS, refuse_large, suggest
 from bayesspline.data.objects import read_objects
 
 type Kind = Literal["numbers", "dates", "durations"]
 
 _DAY = np.timedelta64(1, "D")
+# From here on float64 holds no fractions, and from twice this not every integer.
+_LARGE = 2**52
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's values, as float64, datetime64 (in UTC if it has a zone) or timedelta64."""
+    """A column's values, as float64, datetime64 (in UTC if it has a zone) or timedelta64.
+
+    Large integers stay exact: as int64 or uint64, or else as Python's, with NaN for missing ones.
+    """
 
     values: np.ndarray
     zone: Any = None
@@ -27,6 +35,10 @@ class Column:
         """What the column holds."""
         code = self.values.dtype.kind
         return "dates" if code == "M" else "durations" if code == "m" else "numbers"
+
+    def take(self, rows: Any) -> "Column":
+        """A copy of some of the values."""
+        return Column(_packed(self.values[rows].copy()), self.zone)
 
     def given(self) -> Any:
         """The values as an array, or as a pandas index if they have a time zone."""
@@ -41,7 +53,8 @@ class Column:
 class Axis:
     """How values of x map to numbers. Dates and durations count in days.
 
-    Dates count from `origin`, near the data, so that no digits of a fine time stamp are lost.
+    Dates and large integers count from `origin`, the least of the data, so that no digits of a
+    fine time stamp are lost. Other numbers have no origin.
     """
 
     kind: Kind = "numbers"
@@ -51,8 +64,12 @@ class Axis:
     @classmethod
     def of(cls, column: Column) -> "Axis":
         """The axis on which a column lies."""
-        if column.kind == "numbers":
+        if column.values.dtype.kind == "f":
             return cls()
+        if column.kind == "numbers":
+            known = column.values[column.values == column.values]
+            far = len(known) and (known.min() >= _LARGE or known.max() <= -_LARGE)
+            return cls(origin=int(known.min()) if far else None)
         if column.kind == "durations":
             return cls("durations", np.timedelta64(0, "D"))
         known = column.values[~np.isnat(column.values)]
@@ -60,16 +77,16 @@ class Axis:
 
     @property
     def epoch_offset(self) -> float:
-        """What to add to this axis's numbers to count dates from 1970."""
-        return float((self.origin - np.datetime64(0, "D")) / _DAY) if self.kind == "dates" else 0.0
+        """What to add to this axis's numbers to count dates from 1970, and integers from 0."""
+        if self.kind == "dates":
+            return float((self.origin - np.datetime64(0, "D")) / _DAY)
+        return float(self.origin or 0) if self.kind == "numbers" else 0.0
 
     def read(self, values: Any, name: str) -> tuple[Column, Floats]:
         """Read values that must lie on this axis, as a column and as numbers."""
         column = read_column(values, name, parse_as=self)
-        if column.kind == "numbers" != self.kind and np.isnan(column.values).all():
-            return Column(
-                np.full(len(column.values), "NaT", self.origin.dtype), self.zone
-            ), column.values
+        if column.kind == "numbers" != self.kind and (column.values != column.values).all():
+            column = Column(np.full(len(column.values), "NaT", self.origin.dtype), self.zone)
         if column.kind != self.kind:
             raise TypeError(
                 f"{name} holds {column.kind}, but the curve is over {self.kind}. Pass {self.kind}."
@@ -90,8 +107,14 @@ class Axis:
 
     def numbers(self, column: Column) -> Floats:
         """A column as numbers, with NaN where it is missing."""
+        if self.origin is None:
+            return column.values.astype(float, copy=False)
         if self.kind == "numbers":
-            return column.values
+            # The high and the low bits apart: each is exact as a float, and cannot overflow.
+            with np.errstate(invalid="ignore"):
+                high = (column.values // 2**32).astype(float)
+                low = (column.values % 2**32).astype(float)
+            return (high - self.origin // 2**32) * 2**32 + (low - self.origin % 2**32)
         # Whole days and the rest apart: a difference in nanoseconds overflows after 292 years.
         whole = f"{column.values.dtype.kind}8[D]"
         days = column.values.astype(whole)
@@ -108,9 +131,13 @@ class Axis:
         return np.round(np.multiply(days, 86_400e9 if fine else 86_400e6)).astype(f"m8[{unit}]")
 
     def restore(self, numbers: Any) -> Any:
-        """Numbers, or one number, in the type that the user gave."""
-        if self.kind == "numbers":
+        """Numbers, or one number, in the type that the user gave. Large integers are rounded."""
+        if self.origin is None:
             return numbers
+        if self.kind == "numbers":
+            steps = np.ravel(numbers).tolist()
+            whole = [self.origin + round(step) if math.isfinite(step) else step for step in steps]
+            return _packed(np.array(whole, object)) if np.ndim(numbers) else whole[0]
         steps = np.atleast_1d(self.span(numbers))
         values = Column(
             self.origin.astype(self.origin.dtype.str[:3] + steps.dtype.str[3:]) + steps, self.zone
@@ -137,9 +164,9 @@ def column_names(data: Any) -> list[Any]:
     """The columns of a data frame, an Arrow table, a record array, a dataset or a dict."""
     if hasattr(type(data), "collect"):
         raise TypeError("data is a lazy frame. Pass data.collect().")
-    for holder, attribute in (data, "column_names"), (data, "columns"), (data, "variables"):
-        if hasattr(type(holder), attribute):
-            return list(getattr(holder, attribute))
+    for attribute in "column_names", "columns", "variables":
+        if hasattr(type(data), attribute):
+            return list(getattr(data, attribute))
     if isinstance(data, np.ndarray) and data.dtype.names:
         return list(data.dtype.names)
     if callable(getattr(data, "keys", None)):
@@ -149,18 +176,16 @@ def column_names(data: Any) -> list[Any]:
 
 def index_names(data: Any) -> list[Any]:
     """The names of a pandas frame's index, which serve as columns too."""
-    pandas = sys.modules.get("pandas")
-    return list(data.index.names) if pandas and isinstance(data, pandas.DataFrame) else []
+    return list(data.index.names) if is_pandas_dataframe(data) else []
+
+
+def _has_index(values: Any) -> bool:
+    return is_pandas_series(values) or is_pandas_dataframe(values)
 
 
 def check_aligned(columns: dict[str, Any]) -> None:
     """Refuse pandas columns whose indexes differ: position and label would disagree."""
-    pandas = sys.modules.get("pandas")
-    indexed = [
-        (k, v.index)
-        for k, v in columns.items()
-        if pandas and isinstance(v, pandas.Series | pandas.DataFrame)
-    ]
+    indexed = [(name, values.index) for name, values in columns.items() if _has_index(values)]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             raise _misaligned(indexed[0][0], name, "pandas columns whose indexes differ")
@@ -168,15 +193,12 @@ def check_aligned(columns: dict[str, Any]) -> None:
 
 def check_points_aligned(arrays: dict[str, Any]) -> None:
     """Refuse rows of curves that have the same pandas labels in different orders."""
-    pandas = sys.modules.get("pandas")
-    if not pandas:
-        return
-    check_aligned({k: v for k, v in arrays.items() if isinstance(v, pandas.DataFrame)})
+    check_aligned({k: v for k, v in arrays.items() if is_pandas_dataframe(v)})
     labelled = [
         (name, row.axes[-1])
         for name, values in arrays.items()
         for row in (values if isinstance(values, list | tuple) else [values])
-        if isinstance(row, pandas.Series | pandas.DataFrame)
+        if _has_index(row)
     ]
     for name, labels in labelled[1:]:
         first = labelled[0][1]
@@ -194,18 +216,18 @@ def _misaligned(one: str, other: str, fault: str) -> ValueError:
 
 def is_lazy(values: Any) -> bool:
     """Whether this is a Dask collection."""
-    dask = sys.modules.get("dask")
+    dask = get_dask()
     return bool(dask and dask.is_dask_collection(values))
 
 
 def is_partitioned(data: Any) -> bool:
     """Whether this is a Dask data frame."""
-    return is_lazy(data) and hasattr(type(data), "map_partitions")
+    return is_dask_dataframe(data)
 
 
 def read_numbers(values: Any, name: str, grid: bool = False) -> Floats:
     """Read a column that must hold numbers."""
-    column = read_column(values, name, grid=grid)
+    column = read_column(values, name, grid=grid, exact=False)
     if column.kind != "numbers":
         raise TypeError(
             f"{name} holds {column.kind}. Convert it to numbers in a unit of your choice."
@@ -213,10 +235,13 @@ def read_numbers(values: Any, name: str, grid: bool = False) -> Floats:
     return column.values
 
 
-def read_column(values: Any, name: str, parse_as: Axis | None = None, grid: bool = False) -> Column:
+def read_column(
+    values: Any, name: str, parse_as: Axis | None = None, grid: bool = False, exact: bool = True
+) -> Column:
     """Copy a list, array or table column, or with `grid` an array of any shape.
 
-    Text must be whole ISO 8601 dates, unless the axis `parse_as` says what it is.
+    Text must be dates that can mean only one thing, or durations if the axis `parse_as` has those.
+    Large integers are rounded to float64 unless `exact`.
     """
     _refuse_large(values, name, grid)
     dtype: Any = getattr(values, "dtype", None) or getattr(values, "type", None)
@@ -232,37 +257,64 @@ def read_column(values: Any, name: str, parse_as: Axis | None = None, grid: bool
     if not grid and array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if not grid and array.ndim > 1:
-        raise ValueError(
-            f"{name} must be one column, but has shape {array.shape}."
-            + " For many curves, use fit_many." * (name == "y")
-        )
+        advice = " For many curves, use fit_many." if name == "y" else ""
+        raise ValueError(f"{name} must be one column, but has shape {array.shape}.{advice}")
     if grid and isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
         values = np.ma.array(values)
     if np.ma.isMaskedArray(values):
-        blank = np.array("NaT" if array.dtype.kind in "mM" else np.nan, _holder(array))
+        holder = array.dtype if array.dtype.kind in "mMO" else np.float64
+        blank = np.array("NaT" if array.dtype.kind in "mM" else np.nan, holder)
         array = np.where(np.ma.getmaskarray(values).reshape(array.shape), blank, array)
     if array.dtype.kind in "OUST":
         expected = (parse_as.kind, parse_as.zone) if parse_as else ("numbers", None)
         flat, zone = read_objects(array.astype(object).ravel(), name, *expected)
         array = flat.reshape(array.shape)
     if array.dtype.kind in "mM":
-        coarse = np.datetime_data(array.dtype)[0] in ("Y", "M", "W")
-        return Column(
-            array.astype(f"{array.dtype.kind}8[{'D' if array.dtype.kind == 'M' else 's'}]")
-            if coarse
-            else array.copy(),
-            zone,
-        )
+        if np.datetime_data(array.dtype)[0] in ("Y", "M", "W"):
+            array = array.astype("M8[D]" if array.dtype.kind == "M" else "m8[s]")
+        return Column(array.copy(), zone)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
-    array = array.astype(np.float64, order="C")
-    if np.isinf(array).any():
-        row = first_place(np.isinf(array))
+    floats = array.astype(np.float64, order="C")
+    largest = max(np.fmax.reduce(floats, None, initial=0), -np.fmin.reduce(floats, None, initial=0))
+    if largest == np.inf:
+        row = first_place(np.isinf(floats))
         raise ValueError(
-            f"{name} is {array[row]} at position {row}. Use finite values, or NaN to leave a row "
+            f"{name} is {floats[row]} at position {row}. Use finite values, or NaN to leave a row "
             "out."
         )
-    return Column(array)
+    if largest < _LARGE or not exact:
+        return Column(floats)
+    return Column(array.copy() if array.dtype.kind in "iu" else _exact(values, floats))
+
+
+def _exact(values: Any, floats: Floats) -> np.ndarray:
+    """The integers that NumPy rounded to `floats`, as it does beside a missing one, or `floats`."""
+    if not is_pandas_dataframe(values):
+        values = nw.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(values, nw.Series):
+        values = floats if values.dtype.is_float() else values.to_list()
+    elif isinstance(values, nw.DataFrame):
+        values = values.rows()
+    if getattr(getattr(values, "dtype", None), "kind", None) == "f":
+        return floats
+    items = np.array(values.tolist() if hasattr(values, "tolist") else values, object)
+    exact = floats.astype(object)
+    large = False
+    for place, item in enumerate(items.flat):
+        if isinstance(item, int | np.integer):
+            exact.flat[place] = int(item)
+            large = large or abs(int(item)) >= _LARGE
+    return _packed(exact) if large else floats
+
+
+def _packed(values: np.ndarray) -> np.ndarray:
+    """Python's integers as int64 or uint64, if they fit and none is missing."""
+    if values.dtype == object and all(isinstance(value, int) for value in values.flat):
+        for dtype in np.int64, np.uint64:
+            with contextlib.suppress(OverflowError):
+                return values.astype(dtype)
+    return values
 
 
 def first_place(mask: np.ndarray) -> Any:
@@ -273,12 +325,8 @@ def first_place(mask: np.ndarray) -> Any:
 
 def _refuse_large(values: Any, name: str, grid: bool) -> None:
     if grid:
-        size = getattr(values, "size", 0)
-        if size > MAX_VALUES:
-            raise ValueError(
-                f"{name} has {size:,} values, and the limit in memory is {MAX_VALUES:,}. Pass a "
-                "Dask-backed array, as DataArray.chunk() makes."
-            )
+        remedy = "Pass a Dask-backed array, as DataArray.chunk() makes."
+        refuse_large(getattr(values, "size", 0), f"A copy of {name}", remedy)
     elif (
         hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 and len(values) > MAX_ROWS
     ):
@@ -286,8 +334,3 @@ def _refuse_large(values: Any, name: str, grid: bool) -> None:
             f"{name} has {len(values):,} rows, and the limit is {MAX_ROWS:,}. Beyond it, fit takes "
             "a Dask data frame and a basis."
         )
-
-
-def _holder(array: np.ndarray) -> Any:
-    """A type that holds the array's values and a missing one."""
-    return array.dtype if array.dtype.kind in "mMO" else np.float64

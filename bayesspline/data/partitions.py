@@ -13,7 +13,7 @@ import pandas as pd
 from bayesspline.arrays import Floats
 from bayesspline.data.columns import Axis, Column, select
 from bayesspline.data.observations import Rows, no_rows
-from bayesspline.data.reduction import Totals, standardisation
+from bayesspline.data.reduction import Totals, are_copies, standardisation
 
 # The sample holds this many distinct x: those with the least hashes, however the rows are split.
 SAMPLE = 2**16
@@ -36,8 +36,15 @@ def _usable(frame: pd.DataFrame, names: Names) -> tuple[pd.DataFrame, Rows]:
     except ValueError as error:
         raise ValueError(f"In the partition that starts at {frame.index[0]}: {error}") from None
     weights = np.ones(len(frame)) if rows.weights is None else rows.weights
-    usable = pd.DataFrame({"x": rows.column.values, "y": rows.y, "weight": weights}, copy=False)
-    return usable[~rows.missing & (weights > 0)], rows
+    kept = ~rows.missing & (weights > 0)
+    if rows.axis.kind != "numbers":
+        x = rows.column.values[kept]
+    elif rows.axis.origin is None:
+        x = rows.x[kept]
+    else:
+        # Large integers keep the frame's type, which is the same in all partitions.
+        x = frame[names[0]][kept].to_numpy()
+    return pd.DataFrame({"x": x, "y": rows.y[kept], "weight": weights[kept]}, copy=False), rows
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,11 @@ class _Survey:
         )
         figures["tied"] |= len(sample) < len(rows)
         return cls(figures, sample.iloc[:SAMPLE])
+
+
+def _widest(ties: Any) -> Any:
+    """The largest range of y at one x."""
+    return (ties["high"] - ties["low"]).max()
 
 
 def _gather[T](frame: Any, each: Callable[[pd.DataFrame], T], merge: Callable[[list[T]], T]) -> T:
@@ -137,13 +149,16 @@ class Partitions(Totals):
         self.labels, self.weighted = (str(x), str(y)), weights is not None
         figures, sample = self._survey()
         self.n_given, self.n_missing = figures["given"], figures["missing"]
-        offset, scale, resolution, same_y = standardisation(figures["y_low"], figures["y_high"])
+        offset, scale, resolution = standardisation(figures["y_low"], figures["y_high"])
         even = figures["weight_low"] == figures["weight_high"]
         self.common_weight = figures["weight_low"] if even else None
         ends = Column(np.array([figures["x_low"], figures["x_high"]]), figures["zone"])
         self.axis, cases = Axis.of(ends), figures
-        if figures["tied"] and (sample["high"] - sample["low"]).max() <= same_y * scale:
-            cases = self._merge_duplicates(same_y * scale, ends.values.dtype) or figures
+        if figures["tied"] and are_copies(_widest(sample) / scale, resolution):
+            ties = self._ties(ends.values.dtype)
+            if are_copies(_widest(ties).compute() / scale, resolution):
+                self._frame, self._names = ties.reset_index(), ("x", "low", "weight")
+                cases = self._survey()[0]
         self.shown = self.axis.numbers(Column(sample["x"].to_numpy())), sample["y"].to_numpy()
         self.x = np.union1d(self.shown[0], self.axis.numbers(ends))
         count, unit = cases["rows"], cases["weight"] / cases["rows"]
@@ -161,23 +176,18 @@ class Partitions(Totals):
             raise no_rows(survey.figures["given"])
         return survey.figures, survey.sample
 
-    def _merge_duplicates(self, same_y: float, kind: np.dtype) -> dict[str, Any] | None:
-        """If y varies within no tie, make each tie one row by a shuffle, and survey those."""
+    def _ties(self, kind: np.dtype) -> Any:
+        """A row for each distinct x, by a shuffle, with the ends of y and the summed weight."""
         names, meta = self._names, {"x": kind, "y": float, "weight": float}
         usable = self._frame.map_partitions(
             lambda frame: _usable(frame, names)[0].astype(meta), meta=meta
         )
-        ties = usable.groupby("x").agg(
+        return usable.groupby("x").agg(
             low=("y", "min"),
             high=("y", "max"),
             weight=("weight", "sum"),
             split_out=usable.npartitions,
         )
-        if (ties["high"] - ties["low"]).max().compute() > same_y:
-            return None
-        self._frame = ties.reset_index()
-        self._names = ("x", "low", "weight")
-        return self._survey()[0]
 
     def gather[T](
         self, each: Callable[[Floats, Floats, Floats], T], merge: Callable[[list[T]], T]

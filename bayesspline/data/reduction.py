@@ -52,7 +52,7 @@ class Totals:
 
     @property
     def in_range(self) -> PerCurve:
-        """Whether y's spread can be squared safely."""
+        """Whether y's range can be squared safely."""
         return (self.scale >= 5e-101) & (self.scale <= 1e100)
 
     def check(self) -> None:
@@ -73,18 +73,23 @@ class Totals:
 
 
 @compiled
-def standardisation(low: float, high: float) -> tuple[float, float, float, float]:
-    """For y in a range: the offset, scale and resolution, and how far copies of a row may differ.
-
-    The last is single-precision rounding.
-    """
+def standardisation(low: float, high: float) -> tuple[float, float, float]:
+    """The offset, scale and resolution of y in a range."""
     scale = high / 2 - low / 2 if high / 2 > low / 2 else 1.0
-    resolution = _EPS * max(abs(low), abs(high)) / scale
-    return low / 2 + high / 2, scale, resolution, max(min(resolution * 2**29, 1e-5), 4 * resolution)
+    return low / 2 + high / 2, scale, _EPS * max(abs(low), abs(high)) / scale
 
 
 @compiled
-def _join_copies(x: Floats, y: Floats, same_y: float) -> bool:
+def are_copies(difference: float, resolution: float) -> bool:
+    """Whether rows whose standardised y differ so much are copies, up to single-precision rounding.
+
+    Ties are duplicates, and each is one case, if this holds for the range of y in all of them.
+    """
+    return abs(difference) <= max(min(resolution * 2**29, 1e-5), 4 * resolution)
+
+
+@compiled
+def _join_copies(x: Floats, y: Floats, resolution: float) -> bool:
     """Make near-ties exact, in place, if all are copies of a row. Returns whether any moved.
 
     Like exact duplicates, such copies would prove that there is no noise.
@@ -93,7 +98,7 @@ def _join_copies(x: Floats, y: Floats, same_y: float) -> bool:
     for i in range(len(x) - 1):
         if x[i + 1] - x[i] < least:
             closest, least = i, x[i + 1] - x[i]
-    if len(x) < 3 or abs(y[closest + 1] - y[closest]) > same_y:
+    if len(x) < 3 or not are_copies(y[closest + 1] - y[closest], resolution):
         return False
     # The row before each gap that is not zero.
     before = np.empty(len(x), np.intp)
@@ -103,12 +108,12 @@ def _join_copies(x: Floats, y: Floats, same_y: float) -> bool:
         if x[i + 1] > x[i]:
             before[size], gaps[size] = i, x[i + 1] - x[i]
             size += 1
-        elif abs(y[i + 1] - y[i]) > same_y:
+        elif not are_copies(y[i + 1] - y[i], resolution):
             return False
     near, moved = np.zeros(size, np.bool_), False
     for k in range(size if size > 1 else 0):
         near[k] = gaps[k] < _NEAR * min(gaps[abs(k - 1)], gaps[k + 1 if k + 1 < size else k - 1])
-        if near[k] and abs(y[before[k] + 1] - y[before[k]]) > same_y:
+        if near[k] and not are_copies(y[before[k] + 1] - y[before[k]], resolution):
             return False
     for k in range(size):
         if near[k]:
@@ -130,14 +135,15 @@ def reduce(
     low = high = y[0]
     for value in y:
         low, high = min(low, value), max(high, value)
-    offset, scale, resolution, same_y = standardisation(low, high)
+    offset, scale, resolution = standardisation(low, high)
     for i in range(len(y)):
         y[i] = (y[i] - offset) / scale
-    moved = _join_copies(x, y, same_y)
+    moved = _join_copies(x, y, resolution)
     first = distinct = 0
     scatter = widest = weight = 0.0
     while first < len(x):
         knot[first], last, total, shift = distinct, first + 1, w[first], 0.0
+        low = high = y[first]
         while last < len(x) and x[last] == x[first]:
             deviation = y[last] - y[first]
             step = w[last] / (total + w[last])
@@ -145,16 +151,16 @@ def reduce(
             shift += step * (deviation - shift)
             knot[last] = distinct
             total = total + w[last]
-            widest = max(widest, abs(deviation))
+            low, high = min(low, y[last]), max(high, y[last])
+            widest = max(widest, high - low)
             last += 1
         x[distinct], y[distinct], w[distinct] = x[first], y[first] + shift, total
         first, distinct, weight = last, distinct + 1, weight + total
-    count = len(x) if widest > same_y else distinct
+    count, scatter = (distinct, 0.0) if are_copies(widest, resolution) else (len(x), scatter)
     unit = weight / count
     for i in range(distinct):
         w[i] /= unit
-    scatter = scatter / unit if widest > same_y else 0.0
-    return (len(x), count, distinct), (offset, scale, resolution, unit, scatter), moved
+    return (len(x), count, distinct), (offset, scale, resolution, unit, scatter / unit), moved
 
 
 @compiled

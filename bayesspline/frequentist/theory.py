@@ -143,7 +143,7 @@ def design_diagnostics(x: Any, basis: Basis, truth: Truth | None = None) -> Desi
     Parameters
     ----------
     x
-        The design, as numbers.
+        The design.
     basis
         The basis. The orders in `DesignDiagnostics` hold for a `BSpline`.
     truth
@@ -155,21 +155,25 @@ def design_diagnostics(x: Any, basis: Basis, truth: Truth | None = None) -> Desi
     """
     from scipy import sparse
 
-    x = read_numbers(x, "x")
-    x = x[~np.isnan(x)]
+    column = read_column(x, "x")
+    axis = Axis.of(column)
+    given = column.take(~np.isnan(axis.numbers(column))).given()
+    x = axis.read(given, "x")[1]
     if not len(x):
         raise ValueError("x has no values.")
-    basis = bind(basis, np.unique(x), Axis(), None, least_squares=True)
-    design, breaks = sparse.csr_array(basis.design(x)), basis.breaks
+    basis = bind(basis, np.unique(x), axis, None, least_squares=True)
+    design, breaks = sparse.csr_array(basis.design(given)), basis.breaks
     values, vectors = np.linalg.eigh((design.T @ design).toarray() / len(x))
     regular = values[0] > 1e-14 * values[-1]
     norm = float(np.abs((vectors / values) @ vectors.T).sum(axis=1).max()) if regular else np.inf
     error = projected = None
     if truth is not None:
         grid = np.linspace(breaks[:-1], np.nextafter(breaks[1:], -np.inf), 32).ravel()
+        column, grid = axis.read(axis.restore(grid), "x")
         on_grid, at_rows = (basis.space.sparse(*basis.ppform.local(at)) for at in (grid, x))
-        coef, error = _minimax(on_grid, _evaluate(truth, grid))
-        projected = float(np.abs(design.T @ (_evaluate(truth, x) - at_rows @ coef)).max() / len(x))
+        coef, error = _minimax(on_grid, _evaluate(truth, column.given()))
+        residual = _evaluate(truth, given) - at_rows @ coef
+        projected = float(np.abs(design.T @ residual).max() / len(x))
     counts = np.histogram(basis.ppform.wrap(x), breaks)[0]
     return DesignDiagnostics(
         float(values[0]) if regular else 0.0, float(values[-1]), norm, counts, error, projected

@@ -1,4 +1,4 @@
-"""Fitting a block of curves: together where one solver serves them, and else one by one."""
+"""Fitting a panel's curves: in batches where one solver serves them, and else one by one."""
 
 import threading
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ from bayesspline.solvers.spectral.batch import Design, SharedBatch
 from bayesspline.solvers.spectral.solver import Spectral
 from bayesspline.solvers.statespace.batch import LONGEST, StateSpaceBatch
 
+ALL = slice(None)
 # Up to this many distinct x, a decomposition makes each curve faster than the filter does.
 _DENSE = 1500
 # Fewer curves than this are fitted as quickly one by one.
@@ -72,16 +73,16 @@ class Pattern:
 
 
 @dataclass(frozen=True, eq=False)
-class Together:
-    """Curves of a block that were fitted by one `BatchSolver`."""
+class Batch:
+    """Curves of a panel that one `BatchSolver` fitted together."""
 
     curves: Ints
     smoothing: Smoothing
 
-    def distribution(self, curves: slice | None = None) -> Mixture:
+    def distribution(self, curves: slice = ALL) -> Mixture:
         """The posterior of some of these curves, or of all."""
         smoothing, model = self.smoothing, self.smoothing.model
-        if curves is None:
+        if curves == ALL:
             return Mixture(
                 model.solver, smoothing, model.observations.offset, model.observations.scale
             )
@@ -97,13 +98,13 @@ class Together:
         return slices(len(self.curves), 4 * CHUNK // (points * len(self.smoothing.rho)))
 
 
-class Fitted:
+class FittedPanel:
     """The fits of a panel's curves.
 
     Attributes
     ----------
-    together
-        The groups that were fitted at once.
+    batches
+        The curves that were fitted together.
     alone
         The posterior of each other curve that has one, by its place in the panel.
     reasons
@@ -112,7 +113,7 @@ class Fitted:
 
     def __init__(self, panel: Panel, plan: Plan, pattern: Pattern | None) -> None:
         self.panel, self._plan = panel, plan
-        self.together: list[Together] = []
+        self.batches: list[Batch] = []
         self.alone: dict[int, Posterior] = {}
         self.reasons = np.full(len(panel), None, dtype=object)
         totals, data, moved = panel.reduce()
@@ -123,16 +124,16 @@ class Fitted:
             if len(same := np.flatnonzero(totals.distinct == distinct)):
                 self._fit_alone(same[0])
                 self.reasons[same] = self.reasons[same[0]]
-        for members, design in self._groups(totals, moved, pattern):
+        for members, design in self._candidates(totals, moved, pattern):
             self._fit_together(np.flatnonzero(members), totals, data, design)
-        for group in self.together:
-            left[group.curves] = False
+        for batch in self.batches:
+            left[batch.curves] = False
         if left.any():
             with _ONE_THREAD if panel.y.shape[1] <= LONGEST else nullcontext():
                 for curve in np.flatnonzero(left).tolist():
                     self._fit_alone(curve)
 
-    def _groups(
+    def _candidates(
         self, totals: Totals, moved: np.ndarray, pattern: Pattern | None
     ) -> Iterator[tuple[np.ndarray, Design | None]]:
         """Masks of curves that can be fitted together, each with their design if they share one."""
@@ -156,20 +157,20 @@ class Fitted:
             return
         plan, own = self._plan, totals.take(curves)
         rows = data if len(curves) == len(self.panel) else data.take(curves, axis=1)
-        stack: BatchSolver = (
+        solver: BatchSolver = (
             StateSpaceBatch(rows, own.distinct, state_order(plan.penalty))
             if design is None
             else SharedBatch(design, rows)
         )
         try:
-            smoothing = smooth(MarginalLikelihood(own, stack, plan.sigma), plan.lam, plan.df)
+            smoothing = smooth(MarginalLikelihood(own, solver, plan.sigma), plan.lam, plan.df)
             sound = smoothing.determines_sigma and not (
                 isinstance(smoothing, FixedSmoothing) and smoothing.unbounded
             )
         except ValueError:
             sound = False
         if sound:
-            self.together.append(Together(curves, smoothing))
+            self.batches.append(Batch(curves, smoothing))
             return
         for half in np.array_split(curves[np.argsort(own.distinct, kind="stable")], 2):
             self._fit_together(np.sort(half), totals, data, design)

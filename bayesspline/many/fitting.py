@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis
@@ -161,9 +162,8 @@ def _fit_grid(
     if hasattr(y, "data_vars"):
         raise TypeError(f"y is a Dataset. Pick one of its variables: {list(y.data_vars)}.")
     xarray = sys.modules.get("xarray")
-    pandas = sys.modules.get("pandas")
-    dressed = y if xarray and isinstance(y, xarray.DataArray) else None
-    names = dressed.coords if dressed is not None and data is None else data
+    data_array = y if xarray and isinstance(y, xarray.DataArray) else None
+    names = data_array.coords if data_array is not None and data is None else data
     x, x_label = select(names, x, "x")
     weights, _ = select(names, weights, "weights")
     if np.ndim(y[:1] if isinstance(y, list | tuple) else y) < 2:
@@ -171,19 +171,19 @@ def _fit_grid(
             "y must have a row for each curve and a column for each point. For a long table, name "
             "the column of labels with by=. For one curve, use fit."
         )
-    if dressed is not None:
+    if data_array is not None:
         from bayesspline.many import labelled
 
-        dressed = labelled.curves_last(x, y, dim)
-        x = labelled.unlabelled(x, "x", dressed, y)
-        weights = labelled.unlabelled(weights, "weights", dressed, y)
-        y = dressed.data
+        data_array = labelled.curves_last(x, y, dim)
+        x = labelled.unlabelled(x, "x", data_array, y)
+        weights = labelled.unlabelled(weights, "weights", data_array, y)
+        y = data_array.data
     elif dim is not None:
         raise ValueError(
             f"dim={dim!r} is for a DataArray. An array's curves run along its last axis."
         )
     check_points_aligned({"y": y, "x": x, "weights": weights})
-    labels = y.index if pandas and isinstance(y, pandas.DataFrame) else None
+    labels = y.index if is_pandas_dataframe(y) else None
     column, lazy = read_column(x, "x", grid=True), is_lazy(y)
     y = y if lazy else read_numbers(y, "y", grid=True)
     if weights is not None and not (lazy and is_lazy(weights)):
@@ -197,7 +197,9 @@ def _fit_grid(
         source: Source = Lazy(plan, column, y, weights, workers)
     else:
         source = Array(plan, column, y, weights, labels, workers)
-    return Posteriors(source if dressed is None else labelled.Labelled(source, dressed), probe)
+    return Posteriors(
+        source if data_array is None else labelled.Labelled(source, data_array), probe
+    )
 
 
 def _check_shapes(shape: tuple[int, ...], **others: Any) -> None:
@@ -212,8 +214,9 @@ def _check_shapes(shape: tuple[int, ...], **others: Any) -> None:
         if not (
             fits and all(own in (1, size) for own, size in zip(values.shape, shape, strict=True))
         ):
-            turned = " If y's columns are the curves, pass y.T." * (values.shape == shape[:1])
+            turned = values.shape == shape[:1]
+            advice = " If y's columns are the curves, pass y.T." if turned else ""
             raise ValueError(
                 f"{name} has the shape {values.shape}, but y has {shape}, with the curves leading. "
-                f"Give {name} {shape[-1]:,} values, or y's shape.{turned}"
+                f"Give {name} {shape[-1]:,} values, or y's shape.{advice}"
             )

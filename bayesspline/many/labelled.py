@@ -1,4 +1,4 @@
-"""Curves in a DataArray, whose other dimensions and coordinates come back on the answers."""
+"""Curves in a DataArray, whose other dimensions and coordinates come back on the results."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import xarray as xr
 from bayesspline.data.arguments import suggest
 from bayesspline.data.columns import is_lazy
 from bayesspline.data.observations import Observations
-from bayesspline.many.questions import Question
+from bayesspline.many.calls import Call
 from bayesspline.many.sources import Source, find_label
 
 
@@ -58,8 +58,8 @@ class Labelled(Source):
         self.common_weight, self._inner = inner.common_weight, inner
         self._dims, self._coords = y.dims, y.coords.copy()
 
-    def answer(self, question: Question) -> Any:
-        return self._inner.answer(question)
+    def evaluate(self, call: Call) -> Any:
+        return self._inner.evaluate(call)
 
     def observe(self, place: tuple[int, ...]) -> Observations:
         return self._inner.observe(place)
@@ -86,8 +86,8 @@ class Labelled(Source):
         indexes = zip(self._dims, self._indexes(), strict=False)
         return tuple(find_label(index, key[dim], str(dim)) for dim, index in indexes)
 
-    def computed(self, *answers: Any) -> tuple[Any, ...]:
-        return self._inner.computed(*answers)
+    def computed(self, *results: Any) -> tuple[Any, ...]:
+        return self._inner.computed(*results)
 
     def label(self, values: Any, name: str, axes: dict[str, Any]) -> xr.DataArray:
         along, coords = self._dims[-1], self._coords.to_dataset()

@@ -1,4 +1,4 @@
-"""Curves in a Dask array, each chunk fitted by the task that needs an answer from it."""
+"""Curves in a Dask array, each chunk fitted by the task that needs a result from it."""
 
 import math
 from functools import partial
@@ -10,25 +10,25 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.data.columns import Column, read_numbers
 from bayesspline.data.observations import common_weight, read_weights
-from bayesspline.many.blocks import Blocks
+from bayesspline.many.calls import Call
 from bayesspline.many.panels import Panel, Plan
-from bayesspline.many.questions import Question
-from bayesspline.many.sources import Grid, answer_grid
+from bayesspline.many.sources import Grid, evaluate_grid
+from bayesspline.many.workload import Workload
 
-# Values in a chunk of y or of an answer: 128 MB.
+# Values in a chunk of y or of a result: 128 MB.
 _CHUNK = 2**24
 
 
-def _answer_chunk(
-    plan: Plan, question: Question, workers: int, numbers: Ints, x: Floats, y: Any, weights: Any
+def _evaluate_chunk(
+    plan: Plan, call: Call, workers: int, numbers: Ints, x: Floats, y: Any, weights: Any
 ) -> np.ndarray:
     y = read_numbers(y, "A chunk of y", grid=True)
     panel = Panel.of(x, y, read_weights(weights, grid=True), numbers)
-    return answer_grid(Blocks([panel], plan, workers, once=True), question, y.shape)
+    return evaluate_grid(Workload([panel], plan, workers, once=True), call, y.shape)
 
 
 class Lazy(Grid):
-    """A `Grid` whose y is a Dask array. Its answers are Dask arrays too."""
+    """A `Grid` whose y is a Dask array. Its results are Dask arrays too."""
 
     def __init__(self, plan: Plan, column: Column, y: da.Array, weights: Any, workers: int) -> None:
         super().__init__(plan, column, y, weights, None)
@@ -48,8 +48,8 @@ class Lazy(Grid):
             -1,
         )
 
-    def answer(self, question: Question) -> da.Array:
-        shape, rows = question.shape(self._y.shape[-1]), self._y.shape[-1]
+    def evaluate(self, call: Call) -> da.Array:
+        shape, rows = call.shape(self._y.shape[-1]), self._y.shape[-1]
         chunks = self._chunks(max(math.prod(shape), rows))
         numbers: Any = 0
         for size, own in zip(self.shape, chunks, strict=False):
@@ -62,19 +62,19 @@ class Lazy(Grid):
 
         weights = np.ones(rows) if self._weights is None else self._weights
         sizes = {f"axis{k}": size for k, size in enumerate(shape)}
-        answers: da.Array = da.apply_gufunc(
-            partial(_answer_chunk, self.plan, question, self._workers),
+        results: da.Array = da.apply_gufunc(
+            partial(_evaluate_chunk, self.plan, call, self._workers),
             f"(),(n),(n),(n)->({','.join(sizes)})",
             numbers,
             *map(aligned, (self._x, self._y, weights)),
             output_sizes=sizes,
-            meta=np.empty((0,) * (len(self.shape) + len(shape)), question.dtype),
+            meta=np.empty((0,) * (len(self.shape) + len(shape)), call.dtype),
         )
-        return answers
+        return results
 
     def _rows(self, place: tuple[int, ...]) -> tuple[Floats, Floats | None]:
         y, weights = da.compute(*super()._rows(place))
         return read_numbers(y, "y"), None if weights is None else read_weights(weights)
 
-    def computed(self, *answers: Any) -> tuple[np.ndarray, ...]:
-        return super().computed(*da.compute(*answers))
+    def computed(self, *results: Any) -> tuple[np.ndarray, ...]:
+        return super().computed(*da.compute(*results))

@@ -54,9 +54,13 @@ class Panel:
     def __len__(self) -> int:
         return len(self.y)
 
+    def x_and_weights(self, curves: slice | Ints) -> list[Floats]:
+        """Those of some of the curves, or the one row that serves all."""
+        return [part[curves] if len(part) > 1 else part for part in (self.x, self.weights)]
+
     def take(self, curves: slice | Ints) -> "Panel":
         """Some of the curves."""
-        x, weights = (part[curves] if len(part) > 1 else part for part in (self.x, self.weights))
+        x, weights = self.x_and_weights(curves)
         return Panel(x, self.y[curves], weights, self.numbers[curves])
 
     def reduce(self) -> tuple[Totals, Floats, np.ndarray]:

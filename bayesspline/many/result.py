@@ -14,7 +14,7 @@ from bayesspline.curves.curve import Seed, needs_weights
 from bayesspline.data import arguments
 from bayesspline.data.observations import read_weights
 from bayesspline.data.query import Query
-from bayesspline.many import questions
+from bayesspline.many import calls
 from bayesspline.many.sources import Source
 from bayesspline.single.posterior import Posterior
 from bayesspline.single.report import counted
@@ -29,19 +29,19 @@ class Marginals:
     def __init__(self, source: Source, name: str) -> None:
         self._source, self._name = source, name
 
-    def _ask(self, *probs: float) -> Any:
-        return self._source.answer(questions.Parameter(self._name, probs))
+    def _evaluate(self, *probs: float) -> Any:
+        return self._source.evaluate(calls.Parameter(self._name, probs))
 
     def _label(self, values: Any, **axes: Any) -> Any:
         return self._source.label(values, self._name, axes)
 
     def mean(self) -> Any:
         """Return each curve's posterior mean."""
-        return self._label(self._ask()[..., 0])
+        return self._label(self._evaluate()[..., 0])
 
     def sd(self) -> Any:
         """Return each curve's posterior standard deviation."""
-        return self._label(self._ask()[..., 1])
+        return self._label(self._evaluate()[..., 1])
 
     def median(self) -> Any:
         """Return each curve's posterior median."""
@@ -56,7 +56,7 @@ class Marginals:
             One probability, or several for a last axis, strictly between 0 and 1.
         """
         probs = arguments.probabilities(prob)
-        values = self._ask(*probs)
+        values = self._evaluate(*probs)
         return self._label(values, quantile=probs) if np.ndim(prob) else self._label(values[..., 0])
 
     def interval(self, prob: float = 0.95) -> tuple[Any, Any]:
@@ -68,7 +68,7 @@ class Marginals:
             The probability inside each.
         """
         tail = arguments.tail(prob)
-        values = self._ask(tail, 1 - tail)
+        values = self._evaluate(tail, 1 - tail)
         return self._label(values[..., 0]), self._label(values[..., 1])
 
     def __repr__(self) -> str:
@@ -117,7 +117,7 @@ class Posteriors:
 
     def __init__(self, source: Source, probe: Posterior) -> None:
         self._source = source
-        # A fit with the same arguments, which checks those of each call before any curve is asked.
+        # A fit with the same arguments, which checks those of each call before any curve gets it.
         self._probe = probe
 
     @property
@@ -166,11 +166,11 @@ class Posteriors:
     def _query(self, x: Any) -> Query | None:
         return None if x is None else self._probe._query(x)
 
-    def _ask(self, question: questions.AtPoints, x: Any, name: str, **axes: Any) -> Any:
-        values = self._source.answer(question)
+    def _evaluate(self, call: calls.AtPoints, x: Any, name: str, **axes: Any) -> Any:
+        values = self._source.evaluate(call)
         if x is not None and np.ndim(x) == 0 and not axes:
             return self._source.label(values[..., 0], name, {})
-        return self._source.label(values, name, axes | {"point": question.query})
+        return self._source.label(values, name, axes | {"point": call.query})
 
     def mean(self, x: Any = None, deriv: int = 0) -> Any:
         """Return the posterior means, of shape (curves, points).
@@ -182,8 +182,8 @@ class Posteriors:
         deriv
             The order of the derivative.
         """
-        question = questions.Mean(self._query(x), arguments.whole("deriv", deriv, 0))
-        return self._ask(question, x, self._source.plan.labels[1])
+        call = calls.AtPoints("mean", self._query(x), arguments.whole("deriv", deriv, 0))
+        return self._evaluate(call, x, self._source.plan.labels[1])
 
     def sd(self, x: Any = None, deriv: int = 0) -> Any:
         """Return the posterior standard deviations, of shape (curves, points).
@@ -193,8 +193,8 @@ class Posteriors:
         x, deriv
             As for `mean`.
         """
-        question = questions.PerPoint(self._query(x), self._probe._random_deriv(deriv), "sd")
-        return self._ask(question, x, "sd")
+        call = calls.AtPoints("sd", self._query(x), self._probe._random_deriv(deriv))
+        return self._evaluate(call, x, "sd")
 
     def prob_rising(self, x: Any = None) -> Any:
         """Return the probabilities that the slope is positive, of shape (curves, points).
@@ -204,8 +204,8 @@ class Posteriors:
         x
             As for `mean`.
         """
-        question = questions.PerPoint(self._query(x), self._probe._random_deriv(1), "prob_positive")
-        return self._ask(question, x, "prob_rising")
+        call = calls.AtPoints("prob_positive", self._query(x), self._probe._random_deriv(1))
+        return self._evaluate(call, x, "prob_rising")
 
     def band(
         self,
@@ -238,9 +238,8 @@ class Posteriors:
         if arguments.flag("simultaneous", simultaneous) and query is not None:
             bands.simultaneous_size(prob, len(query.points))
         seed = int(rng) if isinstance(rng, int | np.integer) else _seed(rng)
-        values = source.answer(
-            questions.Limits(query, deriv, prob, kind, simultaneous, weights, seed)
-        )
+        options = {"prob": prob, "kind": kind, "simultaneous": simultaneous, "weights": weights}
+        values = source.evaluate(calls.Limits("limits", query, deriv, options | {"rng": seed}))
         mean, lower, upper = (
             source.label(values[..., row, :], name, {"point": query})
             for row, name in enumerate(["mean", "lower", "upper"])
@@ -274,8 +273,8 @@ class Posteriors:
         """
         size = arguments.whole("size", size, 1)
         deriv = self._probe._random_deriv(deriv)
-        question = questions.Sample(self._query(x), deriv, size, _seed(rng))
-        return self._ask(question, x, self._source.plan.labels[1], draw=None)
+        call = calls.Draws("sample", self._query(x), deriv, size, _seed(rng))
+        return self._evaluate(call, x, self._source.plan.labels[1], draw=None)
 
     @property
     def lam(self) -> Marginals:
@@ -308,8 +307,8 @@ class Posteriors:
         """
         import pandas as pd
 
-        question = questions.SummaryRow(arguments.probability(prob))
-        (rows,) = self._source.computed(self._source.answer(question))
+        call = calls.SummaryRow(arguments.tail(prob))
+        (rows,) = self._source.computed(self._source.evaluate(call))
         return pd.DataFrame(rows.ravel(), self.labels).astype({"reason": "string"})
 
 

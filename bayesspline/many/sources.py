@@ -1,4 +1,4 @@
-"""The forms in which many curves come, and in which their answers go back: arrays and tables."""
+"""The forms in which many curves come, and in which their results go back: arrays and tables."""
 
 import math
 import numbers
@@ -8,27 +8,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
-from bayesspline.data.arguments import MAX_VALUES
+from bayesspline.data.arguments import refuse_large
 from bayesspline.data.columns import Column
 from bayesspline.data.observations import Observations, Rows, common_weight
-from bayesspline.many.blocks import Blocks
+from bayesspline.many.calls import Call
 from bayesspline.many.panels import Panel, Plan
-from bayesspline.many.questions import Question
+from bayesspline.many.workload import Workload
 from bayesspline.single.posterior import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def blank(shape: tuple[int, ...], question: Question) -> np.ndarray:
-    """Room for an answer, unless it would not fit in memory."""
-    if math.prod(shape) > MAX_VALUES:
-        raise ValueError(
-            f"A result of shape {shape} would take {8e-9 * math.prod(shape):,.1f} GB, and the "
-            f"limit is {8e-9 * MAX_VALUES:.0f} GB. Ask for fewer points or draws, or pass y as a "
-            "Dask-backed array, whose results are made chunk by chunk."
-        )
-    return np.empty(shape, question.dtype)
+def blank(shape: tuple[int, ...], call: Call) -> np.ndarray:
+    """Room for a result, unless it would not fit in memory."""
+    remedy = (
+        "Ask for fewer points or draws, or pass y as a Dask-backed array, whose results are made "
+        "chunk by chunk."
+    )
+    refuse_large(math.prod(shape), f"A result of shape {shape}", remedy)
+    return np.empty(shape, call.dtype)
 
 
 class Source(ABC):
@@ -50,8 +49,8 @@ class Source(ABC):
     common_weight: float | None
 
     @abstractmethod
-    def answer(self, question: Question) -> Any:
-        """Every curve's answer, with the curves leading."""
+    def evaluate(self, call: Call) -> Any:
+        """Every curve's result, with the curves leading."""
 
     @abstractmethod
     def observe(self, place: tuple[int, ...]) -> Observations:
@@ -81,19 +80,19 @@ class Source(ABC):
         return place
 
     def label(self, values: Any, name: str, axes: dict[str, Any]) -> Any:
-        """Dress an answer for the user.
+        """Label a result for the user.
 
         `axes` names those after the curves', each with its coordinates or None. Those of "point"
         are a `Query`.
         """
         return values
 
-    def computed(self, *answers: Any) -> tuple[np.ndarray, ...]:
+    def computed(self, *results: Any) -> tuple[np.ndarray, ...]:
         """Answers as plain arrays."""
-        return tuple(map(np.asarray, answers))
+        return tuple(map(np.asarray, results))
 
     def row_labels(self, points: int, at_rows: bool) -> "pd.Index":
-        """The curve's label for each value of a flattened answer."""
+        """The curve's label for each value of a flattened result."""
         return self.index().repeat(points)
 
 
@@ -133,8 +132,9 @@ class Grid(Source):
         return None if values is None else np.broadcast_to(values, self._y.shape)[place]
 
     def observe(self, place: tuple[int, ...]) -> Observations:
-        column = Column(self._own(self.column.values, place).copy(), self.column.zone)
-        return self.plan.observe(self._own(self._x, place).copy(), *self._rows(place), column)
+        column = Column(np.broadcast_to(self.column.values, self._y.shape), self.column.zone)
+        x = self._own(self._x, place).copy()
+        return self.plan.observe(x, *self._rows(place), column.take(place))
 
     def index(self) -> "pd.Index":
         return super().index() if self._labels is None else self._labels
@@ -143,12 +143,12 @@ class Grid(Source):
         return super().locate(key) if self._labels is None else locate_label(self._labels, key)
 
 
-def answer_grid(blocks: Blocks, question: Question, shape: tuple[int, ...]) -> np.ndarray:
-    """The answers for one panel, whose y had the given shape."""
-    each = question.shape(shape[-1])
-    out = blank((*shape[:-1], *each), question)
+def evaluate_grid(workload: Workload, call: Call, shape: tuple[int, ...]) -> np.ndarray:
+    """The results for one panel, whose y had the given shape."""
+    each = call.shape(shape[-1])
+    out = blank((*shape[:-1], *each), call)
     flat = out.reshape(math.prod(shape[:-1]), *each)
-    blocks.ask(question, lambda _, curves, values: flat.__setitem__(curves, values))
+    workload.evaluate(call, lambda _, curves, values: flat.__setitem__(curves, values))
     return out
 
 
@@ -167,10 +167,10 @@ class Array(Grid):
         super().__init__(plan, column, y, weights, labels)
         self.common_weight = common_weight(weights)
         panel = Panel.of(self._x, y, weights, np.arange(math.prod(self.shape)))
-        self._blocks = Blocks([panel], plan, workers)
+        self._workload = Workload([panel], plan, workers)
 
-    def answer(self, question: Question) -> np.ndarray:
-        return answer_grid(self._blocks, question, self._y.shape)
+    def evaluate(self, call: Call) -> np.ndarray:
+        return evaluate_grid(self._workload, call, self._y.shape)
 
 
 class LongTable(Source):
@@ -189,7 +189,7 @@ class LongTable(Source):
         # Curves whose lengths are within a factor of two share a rectangle.
         octaves = np.frexp(np.diff(self._starts))[1]
         panels = [self._panel(np.flatnonzero(octaves == octave)) for octave in np.unique(octaves)]
-        self._blocks = Blocks(panels, plan, workers)
+        self._workload = Workload(panels, plan, workers)
 
     def _positions(self, curves: Ints, width: int) -> tuple[Ints, np.ndarray]:
         """The rows of some curves as a rectangle, and where that is not padding."""
@@ -204,28 +204,27 @@ class LongTable(Source):
             np.where(real, rows.x[positions], np.nan), rows.y[positions], weights, curves
         )
 
-    def answer(self, question: Question) -> np.ndarray:
-        if not question.at_rows:
-            out = blank((*self.shape, *question.shape(0)), question)
-            self._blocks.ask(
-                question, lambda panel, _, values: out.__setitem__(panel.numbers, values)
+    def evaluate(self, call: Call) -> np.ndarray:
+        if not call.at_rows:
+            out = blank((*self.shape, *call.shape(0)), call)
+            self._workload.evaluate(
+                call, lambda panel, _, values: out.__setitem__(panel.numbers, values)
             )
             return out
-        out = blank(question.shape(len(self._codes)), question)
+        out = blank(call.shape(len(self._codes)), call)
         out[..., self._codes < 0] = np.nan
 
         def store(panel: Panel, _: slice, values: Floats) -> None:
             positions, real = self._positions(panel.numbers, values.shape[-1])
             out[..., positions[real]] = np.moveaxis(values, 0, -2)[..., real]
 
-        self._blocks.ask(question, store)
+        self._workload.evaluate(call, store)
         return out
 
     def observe(self, place: tuple[int, ...]) -> Observations:
         rows, own = self._rows, self._order[self._starts[place[0]] : self._starts[place[0] + 1]]
         weights = None if rows.weights is None else rows.weights[own]
-        column = Column(rows.column.values[own], rows.column.zone)
-        return self.plan.observe(rows.x[own], rows.y[own], weights, column)
+        return self.plan.observe(rows.x[own], rows.y[own], weights, rows.column.take(own))
 
     def index(self) -> "pd.Index":
         return self._labels

@@ -9,25 +9,19 @@ from bayesspline.arrays import Floats
 from bayesspline.curves import student
 from bayesspline.curves.distribution import Mixture, Nodes, gather
 from bayesspline.curves.export import CHAINS, data_tree
-from bayesspline.data.arguments import MAX_VALUES
+from bayesspline.data.arguments import refuse_large, room_for
 from bayesspline.smoothing.lam import IntegratedSmoothing, Smoothing
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-def refuse_large_export(size: int, rows: int) -> None:
+def _refuse_large(size: int, rows: int) -> None:
     """Refuse an export whose three arrays of draws by rows would not fit in memory."""
-    if 3 * size * rows > MAX_VALUES:
-        most = MAX_VALUES // (3 * rows) // CHAINS * CHAINS
-        smaller = f"to_arviz(size={most}), or " if most else ""
-        raise ValueError(
-            f"{size:,} draws for {rows:,} rows would take {24e-9 * size * rows:,.1f} GB, and the "
-            "limit is "
-            f"{8e-9 * MAX_VALUES:.0f} GB. Use {smaller}to_arviz(x=grid) for the curve on a grid "
-            "alone. "
-            "loo() needs no draws."
-        )
+    most = room_for(3 * rows) // CHAINS * CHAINS
+    smaller = f"to_arviz(size={most}), or " if most else ""
+    remedy = f"Use {smaller}to_arviz(x=grid) for the curve on a grid alone. loo() needs no draws."
+    refuse_large(3 * size * rows, f"{size:,} draws for {rows:,} rows", remedy)
 
 
 def _sample(
@@ -67,7 +61,7 @@ def to_arviz(
         posterior = {"posterior": {**scalars, "f": curves[:, index]}}
         return data_tree(posterior, {"constant_data": {"x": grid[0]}}, "point", {}, attrs)
     rows = data.rows
-    refuse_large_export(size, data.count)
+    _refuse_large(size, data.count)
     knot, _, weights = data.cases
     row = data.case_rows
     order = np.argsort(row)
@@ -86,8 +80,8 @@ def to_arviz(
         "log_likelihood": {"y": log_likelihood},
         "posterior_predictive": {"y": scale},
     }
-    constants = {"x": rows.column.values[row]} | (
-        {} if rows.weights is None else {"weights": weights}
-    )
+    constants = {"x": rows.column.take(row).values}
+    if rows.weights is not None:
+        constants["weights"] = weights
     groups = {"observed_data": {"y": rows.y[row]}, "constant_data": constants}
     return data_tree(draws, groups, "row", {"row": row}, attrs)

@@ -2,6 +2,8 @@
 
 import datetime as dt
 import io
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -94,11 +96,14 @@ DATES = {
 @pytest.mark.parametrize("kind", DATES)
 def test_dates_count_in_days(kind):
     post, plain = bsp.fit(DATES[kind], Y), bsp.fit(np.where(np.isnat(DAYS), np.nan, X), Y)
-    assert_allclose(post.mean(DATES[kind], deriv=1), plain.mean(deriv=1), atol=1e-9)
-    assert_allclose(post.mean(post.band().x), plain.mean(), atol=1e-9)
+    assert_allclose(post.mean(DATES[kind], deriv=1), plain.mean(deriv=1), rtol=0, atol=1e-9)
+    assert_allclose(post.mean(post.band().x), plain.mean(), rtol=0, atol=1e-9)
     assert_allclose(post.lam.median(), plain.lam.median())
     assert_allclose(
-        post.mean(post.peak().place.median()), plain.mean(plain.peak().place.median()), atol=1e-6
+        post.mean(post.peak().place.median()),
+        plain.mean(plain.peak().place.median()),
+        rtol=0,
+        atol=1e-6,
     )
     assert post.plot().has_data()
 
@@ -136,7 +141,7 @@ def test_awkward_dates_as_queries():
 
 def test_nanosecond_spacing_is_kept():
     stamps = np.datetime64("2024-05-01", "ns") + (7 * X).astype("m8[ns]")
-    assert_allclose(bsp.fit(stamps, Y).mean(), bsp.fit(X, Y).mean(), atol=1e-9)
+    assert_allclose(bsp.fit(stamps, Y).mean(), bsp.fit(X, Y).mean(), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +214,7 @@ def test_dates_as_they_come_from_a_csv_file(zone):
         post = bsp.fit("t", "y", data=data)
         assert_allclose(post.mean(), expected.mean())
         assert_allclose(post.mean(text["t"]), expected.mean())
-        when = "2024-03-30 05:00" + "+01:00" * bool(zone)
+        when = "2024-03-30 05:00+01:00" if zone else "2024-03-30 05:00"
         assert_allclose(post.mean(when), expected.mean("2024-03-30 05:00"))
     backwards = bsp.fit("t", "y", data=text[::-1])
     assert_allclose(backwards.mean("2024-04-01"), bsp.fit("t", "y", data=text).mean("2024-04-01"))
@@ -227,7 +232,7 @@ def test_untidy_date_text_is_the_same_instant(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (["2010-11", "2011-12", "2012-13"], "holds text"),
+        (["2010-11", "2011-12", "2012-13"], "holds '2012-13'"),
         (["2010-11-01", "2010-13-01", "2011-01-01"], "holds '2010-13-01'"),
         (["2010-11-01", "2010-12-01 08:00Z", "2011-01-01"], "with and without a time zone"),
     ],
@@ -235,3 +240,77 @@ def test_untidy_date_text_is_the_same_instant(text):
 def test_text_that_is_not_clearly_dates(text, message):
     with pytest.raises((TypeError, ValueError), match=message):
         bsp.fit(text, [1, 3, 2])
+
+
+@pytest.mark.parametrize(
+    ("form", "step"),
+    [
+        *((form, "MS") for form in ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%Y-%b"]),
+        *((form, "D") for form in ["%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%B %d, %Y"]),
+        *((form, "7h") for form in ["%Y%m%dT%H%M", "%b %d %Y %I:%M %p", "%a, %d %b %Y %H:%M %z"]),
+    ],
+)
+def test_date_text_with_one_meaning(form, step):
+    zone = "Asia/Tokyo" if "%z" in form else None
+    dates = pd.date_range("2020-03-01", periods=len(Y), freq=step, tz=zone)
+    post, expected = bsp.fit(dates.strftime(form), Y), bsp.fit(dates, Y)
+    assert (post.band().x == dates).all()
+    assert_array_equal(post.mean(), expected.mean())
+    assert_array_equal(expected.mean(dates.strftime(form)), expected.mean())
+
+
+def test_each_date_is_read_by_itself():
+    post = bsp.fit(DAYS, Y)
+    text = {
+        "2021-03-04": "2021-03-04",
+        "25/03/2021": "2021-03-25",
+        "2021/03/05": "2021-03-05",
+        "03/26/2021": "2021-03-26",
+        "3.3.2021 08:30": "2021-03-03T08:30",
+        "March 2nd, 2021": "2021-03-02",
+        "20210306": "2021-03-06",
+        "2021": "2021-01-01",
+    }
+    expected = np.array(list(text.values()), "M8[m]")
+    assert_array_equal(post.band(list(text)).x, expected)
+    assert_array_equal([post.band(one).x[0] for one in text], expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["01/02/2024", "1.2.2024", "11-1-2024 08:00", "13/02/24", "3 Mar 20", "2024-13-01"],
+        *["a", "May", "1.5", "12", "201003", "14:00", "now", "2024-01-02 08:00 EST"],
+    ],
+)
+def test_text_that_needs_a_guess_is_refused(text):
+    message = f"'{text}'.*year first.*format="
+    for column in [text, text, text], ["25/12/2023", "26/12/2023", text]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            bsp.fit(column, [1, 3, 2])
+    with pytest.raises(ValueError, match=message):
+        bsp.fit(DAYS, Y).mean(text)
+
+
+@pytest.mark.parametrize("form", ["200{}", "2001.{}", "2001.0{}", "2001010{}", "1001-{}"])
+def test_numbers_and_labels_are_not_dates(form):
+    with pytest.raises(TypeError, match="holds text"):
+        bsp.fit([form.format(i) for i in (1, 2, 3)], [1, 3, 2])
+
+
+def test_polars_needs_no_pyarrow_and_numbers_no_pandas():
+    code = """
+import sys
+sys.modules["pyarrow"] = None
+import bayesspline as bsp, polars as pl
+y, days = [1.0, 3, 2, 5, 4], [1, 2, None, 4, 6]
+expected = bsp.fit([float(day or "nan") for day in days], y).mean()[-1]
+assert "pandas" not in sys.modules
+data = pl.DataFrame({"y": y, "day": days, "g": ["a"] * 5}).with_columns(
+    large=pl.col("day") + 2**60, date=pl.datetime(2020, 1, pl.col("day"), time_zone="Asia/Tokyo")
+).with_columns(text=pl.col("date").dt.strftime("%d %b %Y"))
+for x in "day", "large", "date", "text":
+    assert abs(bsp.fit(x, "y", data=data).mean()[-1] - expected) < 1e-9
+    assert abs(bsp.fit_many(x, "y", data=data, by="g").mean()[-1] - expected) < 1e-9
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -92,6 +92,18 @@ def test_partitions_give_the_posterior_in_memory(name, weights):
     assert post.summary().notes == whole.summary().notes
 
 
+@pytest.mark.parametrize(("step", "copies"), [(1e-7, True), (2e-7, False)])
+def test_one_rule_for_duplicates_in_any_order(step, copies):
+    # y runs from -1 to 1, so copies may differ by 2**-23, which lies between the two steps.
+    rows = pd.DataFrame({"x": np.arange(20.0), "y": np.cos(np.pi * np.arange(20) / 19)})
+    for shifts in [0, -0.5, 0.5], [-0.5, 0, 0.5]:
+        tie = pd.DataFrame({"x": 4.5, "y": step * np.array(shifts)})
+        data = pd.concat([tie, rows], ignore_index=True)
+        for given in data, dd.from_pandas(data, 3):
+            notes = bsp.fit("x", "y", data=given, basis=BASIS).summary().notes
+            assert any("duplicate" in note for note in notes) == copies
+
+
 @pytest.mark.parametrize(
     "options",
     [

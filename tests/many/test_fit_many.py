@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesspline as bsp
-from bayesspline.many import blocks
+from bayesspline.many import workload
 from bayesspline.solvers.spectral.batch import Design, SharedBatch
 from bayesspline.solvers.statespace.solver import StateSpace
 from tests import twins
@@ -37,10 +37,12 @@ OPTIONS = {
 
 def routes(many):
     """How many curves had a shared design, their own filter, and their own `fit`."""
-    kept = many._source._blocks._kept
-    groups = [group for block in kept for group in block.together]
-    shared = sum(len(g.curves) for g in groups if isinstance(g.smoothing.model.solver, SharedBatch))
-    return shared, sum(len(g.curves) for g in groups) - shared, sum(len(b.alone) for b in kept)
+    kept = many._source._workload._kept
+    batches = [batch for fitted in kept for batch in fitted.batches]
+    sizes = [len(batch.curves) for batch in batches]
+    shared = [isinstance(batch.smoothing.model.solver, SharedBatch) for batch in batches]
+    designs = np.dot(sizes, shared)
+    return designs, sum(sizes) - designs, sum(len(fitted.alone) for fitted in kept)
 
 
 @pytest.mark.parametrize("name", OPTIONS)
@@ -158,8 +160,8 @@ def test_draws_have_each_curves_law_and_are_independent():
     draws = many.draws(grid, size=20_000, rng=1)
     assert draws.shape == (4, 20_000, 2)
     scores = (draws - many.mean(grid)[:, None]) / many.sd(grid)[:, None]
-    assert_allclose(scores.mean(axis=1), 0, atol=0.03)
-    assert_allclose(scores.std(axis=1), 1, atol=0.03)
+    assert_allclose(scores.mean(axis=1), 0, rtol=0, atol=0.03)
+    assert_allclose(scores.std(axis=1), 1, rtol=0, atol=0.03)
     assert abs(np.corrcoef(scores[0, :, 0], scores[1, :, 0])[0, 1]) < 0.03
     assert_array_equal(many.draws(grid, 5, rng=1), many.draws(grid, 5, rng=1))
 
@@ -199,7 +201,7 @@ def test_results_depend_on_neither_workers_nor_what_is_kept(monkeypatch):
     x, y = panel(1100, 12)
     y[::3] = with_gaps(y[::3])
     one, three = bsp.fit_many(x, y), bsp.fit_many(x, y, workers=3)
-    monkeypatch.setattr(blocks, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(workload, "_KEPT_BYTES", 0)
     forgetful = bsp.fit_many(x, y, workers=-1)
     for other in three, forgetful, pickle.loads(pickle.dumps(one)):
         assert_array_equal(other.band().lower, one.band().lower)
