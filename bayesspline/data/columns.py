@@ -180,7 +180,7 @@ def index_names(data: Any) -> list[Any]:
 
 
 def _has_index(values: Any) -> bool:
-    return is_pandas_series(values) or is_pandas_dataframe(values)
+    return hasattr(values, "iloc") and (is_pandas_series(values) or is_pandas_dataframe(values))
 
 
 def check_aligned(columns: dict[str, Any]) -> None:
@@ -222,7 +222,7 @@ def is_lazy(values: Any) -> bool:
 
 def is_partitioned(data: Any) -> bool:
     """Whether this is a Dask data frame."""
-    return is_dask_dataframe(data)
+    return data is not None and is_dask_dataframe(data)
 
 
 def read_numbers(values: Any, name: str, grid: bool = False) -> Floats:
@@ -276,14 +276,16 @@ def read_column(
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
     floats = array.astype(np.float64, order="C")
-    largest = max(np.fmax.reduce(floats, None, initial=0), -np.fmin.reduce(floats, None, initial=0))
-    if largest == np.inf:
+    if np.isinf(floats).any():
         row = first_place(np.isinf(floats))
         raise ValueError(
             f"{name} is {floats[row]} at position {row}. Use finite values, or NaN to leave a row "
             "out."
         )
-    if largest < _LARGE or not exact:
+    if not exact or getattr(dtype, "kind", None) == "f":
+        return Column(floats)
+    largest = max(np.fmax.reduce(floats, None, initial=0), -np.fmin.reduce(floats, None, initial=0))
+    if largest < _LARGE:
         return Column(floats)
     return Column(array.copy() if array.dtype.kind in "iu" else _exact(values, floats))
 
@@ -293,11 +295,11 @@ def _exact(values: Any, floats: Floats) -> np.ndarray:
     if not is_pandas_dataframe(values):
         values = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(values, nw.Series):
-        values = floats if values.dtype.is_float() else values.to_list()
+        if values.dtype.is_float():
+            return floats
+        values = values.to_list()
     elif isinstance(values, nw.DataFrame):
         values = values.rows()
-    if getattr(getattr(values, "dtype", None), "kind", None) == "f":
-        return floats
     items = np.array(values.tolist() if hasattr(values, "tolist") else values, object)
     exact = floats.astype(object)
     large = False
