@@ -49,7 +49,11 @@ def places(axis: Axis, numbers: Floats) -> Any:
 
 def label_axes(ax: Axes, axis: Axis, x_label: str, y_label: str) -> None:
     """Label the axes with plain text, and give dates short ticks."""
-    ax.set_xlabel(x_label + " (days)" * (axis.kind == "durations"), parse_math=False, usetex=False)
+    if axis.kind == "durations":
+        x_label += " (days)"
+    elif axis.kind == "numbers" and axis.origin is not None:
+        x_label += f" - {axis.origin}"
+    ax.set_xlabel(x_label, parse_math=False, usetex=False)
     ax.set_ylabel(y_label, parse_math=False, usetex=False)
     if axis.kind == "dates":
         ax.xaxis.set_major_locator(dates.AutoDateLocator(axis.zone, minticks=3, maxticks=7))

@@ -90,12 +90,6 @@ CALLS = {
         {"polynomial_scale": "0", "lam": "1e300", "origin": "-1 0 1e300", "active_dims": "0"},
     ),
 }
-# Arguments that accept some nonsense. Once one has a guard, its test fails until it is taken out.
-UNGUARDED = {
-    *((label, "data") for label in ("fit", "fit in a basis", "fit_many", "compare")),
-    *(("Spline", name) for name in ("prior_scale", "sigma", "polynomial_scale", "center")),
-    ("gam's columns", "y"),
-}
 ARGUMENTS = [
     (label, name)
     for label, (call, _, _) in CALLS.items()
@@ -122,9 +116,6 @@ def test_only_valid_values_are_accepted(label, name):
         else:
             accepted.add(kind)
     assert not leaks
-    if (label, name) in UNGUARDED:
-        assert accepted > valid
-        pytest.xfail(f"accepts {sorted(accepted - valid)}")
     assert accepted == valid
 
 

@@ -1,152 +1,200 @@
 """An additive model's terms, found by name and read as curves."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayesspline.additive.drawn import Drawn
-from bayesspline.additive.predictor import Predictor
-from bayesspline.additive.terms import Smooth, Values
+from bayesspline.additive import prediction
+from bayesspline.additive.design import Source
+from bayesspline.additive.learning import find
+from bayesspline.additive.sampled import SampledModel, SampledPredictor
 from bayesspline.arrays import Floats
-from bayesspline.basis.base import Basis
-from bayesspline.curves.component import SampledCurve, Setting
-from bayesspline.curves.sampled import SampledDistribution
-from bayesspline.data import arguments
+from bayesspline.curves.component import Domain, SampledCurve
+from bayesspline.curves.sampled import SampledDistribution, SampledSpline
 from bayesspline.data.columns import read_column
+from bayesspline.data.groups import read_labels
 from bayesspline.data.query import Query
+from bayesspline.terms.base import Term, Values
+from bayesspline.terms.smooth import Smooth
+from bayesspline.terms.wrappers import ByLevel, Wrapper
 
 _GRID = 100
 
 
 @dataclass(frozen=True)
-class DrawnTerm:
-    """A term of predictor `number`, with its draws."""
+class SampledTerm:
+    """Term k of predictor `number`, with its draws."""
 
-    drawn: Drawn
+    model: SampledModel
     number: int
-    term: Smooth
+    k: int
 
     @property
-    def _predictor(self) -> Predictor:
-        return self.drawn.model.predictors[self.number]
+    def predictor(self) -> SampledPredictor:
+        """The predictor that it is part of."""
+        return self.model.predictors[self.number]
 
     @property
-    def _values(self) -> Values:
-        return self._predictor.rows.values[self.term]
+    def term(self) -> Term:
+        """The term itself."""
+        return self.predictor.design.terms[self.k]
 
     @property
-    def _basis(self) -> Basis:
-        assert self.term.basis is not None
-        return self.term.basis
+    def source(self) -> Source:
+        """Its part of the formula."""
+        return self.predictor.design.sources[self.k]
 
     @property
     def name(self) -> str:
         """Its name in the summary."""
-        return self._predictor.prefix + self.term.label
+        return self.predictor.design.prefix + self.term.label
+
+    @property
+    def smooth(self) -> Smooth:
+        """The curve that it describes."""
+        assert self.term.smooth is not None
+        return self.term.smooth
+
+    @property
+    def by_level(self) -> ByLevel | None:
+        """The part of it that picks a level of a factor, if it has one."""
+        term = self.term
+        while isinstance(term, Wrapper) and not isinstance(term, ByLevel):
+            term = term.inner
+        return term if isinstance(term, ByLevel) else None
+
+    @property
+    def _values(self) -> Values:
+        values: Values = self.model.covariates[self.number][self.k]
+        return values
 
     @property
     def grid(self) -> Floats:
         """Even points that span a smooth's knots."""
-        return np.linspace(self._basis.breaks[0], self._basis.breaks[-1], _GRID)
-
-    def at(self, points: Floats, coef: Floats) -> Floats:
-        """A smooth's values, for columns of `coef`."""
-        return self._basis.ppform.evaluate(points, coef)
-
-    def coef(self, level: Any = None) -> Floats:
-        """Draws of a smooth's coefficients in its basis's table."""
-        drawn, term = self.drawn, self.term
-        if term.levels is None:
-            coef = drawn.uncentred(self.number, self._predictor.places[term])
-        else:
-            (coef,) = drawn.group_coef(self.number, term, [level])
-        return drawn.unit(self.number) * term.functions @ coef
+        breaks = self.smooth.basis.breaks
+        return np.linspace(breaks[0], breaks[-1], _GRID)
 
     def intercepts(self) -> Floats:
-        """Draws of random intercepts, with a row for each group."""
-        places = self._predictor.places[self.term][:, 0]
-        return self.drawn.unit(self.number) * self.drawn.draws.coefs[self.number][places]
+        """Draws of the one coefficient of each group, with a row for each."""
+        return self.predictor.coef[self.predictor.design.places[self.k][:, 0]]
 
-    def curve(self, level: Any = None) -> SampledCurve:
+    def curve(self, group: Any = None) -> SampledCurve:
         """A smooth, or one group's."""
-        drawn, coef = self.drawn, self.coef(level)
-        scalars = {} if self.term.levels else {"df": drawn.degrees[self.name]}
-        if (amplitude := drawn.scalars.get(f"{self.name} amplitude")) is not None:
-            scalars["amplitude"] = amplitude
-        return self._as_curve(coef, self.name, scalars, self._partial_residuals(coef))
+        spline = self.predictor.spline(self.k, group)
+        scalars = {} if self.term.levels else {"df": self.predictor.df[self.k]}
+        amplitude = dict(self.predictor.scalars()).get(f"{self.name} amplitude")
+        scalars |= {} if amplitude is None else {"amplitude": amplitude}
+        return self._as_curve((spline,), self.name, scalars, self._partial_residuals(spline))
 
-    def _partial_residuals(self, coef: Floats) -> tuple[Floats, Floats] | None:
-        x, factor, *_ = self._values
+    def _partial_residuals(self, spline: SampledSpline) -> tuple[Floats, Floats] | None:
+        values = self._values
         # Other families' working residuals are so large that they would flatten the curve.
-        plain = self.drawn.approximation.gaussian and not (self.number or self.term.levels)
-        if not (plain and (factor is None or self.term.by)):
+        plain = self.model.specification.family.conjugate and not (self.number or self.term.levels)
+        if not (plain and (values.multiplier is None or self.by_level)):
             return None
-        rows = slice(None) if factor is None else factor > 0
-        mean = self.at(x[rows], coef.mean(axis=1, keepdims=True))[:, 0]
-        return x[rows], self.drawn.residuals[rows] + mean
+        rows = slice(None) if values.multiplier is None else values.multiplier > 0
+        mean = SampledDistribution((spline,)).mean(values.x[rows], 0)
+        return values.x[rows], prediction.residuals(self.model)[rows] + mean
 
     def _as_curve(
         self,
-        coef: Floats,
+        splines: tuple[SampledSpline, ...],
         label: str,
         scalars: dict[str, Floats],
         points: tuple[Floats, Floats] | None = None,
     ) -> SampledCurve:
-        x, axis = self._values.x, self.term.axis
-        rows = Query.of(read_column(axis.restore(x), "x"), x)
-        setting = Setting(rows, axis, (self.term.call.parts["x"], label), self._basis)
-        distribution = SampledDistribution(self._basis.ppform, coef)
-        return SampledCurve(distribution, setting, scalars, points=points)
+        x, basis = self._values.x, self.smooth.basis
+        rows = Query.of(read_column(basis.axis.restore(x), "x"), x)
+        domain = Domain(rows, basis.axis, (self.smooth.x_label, label), basis)
+        return SampledCurve(SampledDistribution(splines), domain, scalars, points=points)
 
-    def _row_of(self, level: Any) -> int | None:
-        """A fitted row of some level, if there is one."""
-        values = self._values
-        found = np.flatnonzero(values.labels == level if values.factor is None else values.factor)
-        return int(found[0]) if len(found) else None
+    def _level_effect(self, level: Any) -> Floats:
+        """Draws of a level's main effects and random intercepts."""
+        design, inputs = self.predictor.design, self.source.inputs
+        columns = set(inputs["groups" if self.term.levels else "by"].columns)
+        if self.term.levels is None:
+            rows = np.flatnonzero(self._values.multiplier)[:1]  # type: ignore[arg-type]
+        else:
+            code = self.term.levels.codes(read_labels([level], "level"))
+            rows = np.flatnonzero(self._values.codes == code)[:1]
+        total, ordinary = np.zeros(self.model.size), design.sources[0].inputs
+        owners = design.ordinary.products
+        main = [
+            bool(own) and all(set(ordinary[f].columns) <= columns for f in own) for own in owners
+        ]
+        if any(main):
+            if not len(rows):
+                raise ValueError(
+                    f"{design.ordinary.owners[main.index(True)]} is an ordinary term too, so it "
+                    "has no value for a new level."
+                )
+            values = self.model.covariates[self.number][0][rows]
+            total += (values.x[0] * main) @ self.predictor.term_coef(0)
+        for k, source in enumerate(design.sources):
+            if (
+                k
+                and source.inputs.keys() == {"groups"}
+                and set(source.inputs["groups"].columns) <= columns
+            ):
+                own = self.model.covariates[self.number][k]
+                if len(rows):
+                    total += self.predictor.coef[design.places[k][own.codes[rows[0]], 0]]
+                elif set(source.inputs["groups"].columns) == columns:
+                    total += self.predictor.term_coef(k, level)[0]
+        return total
 
-    def difference(self, a: Any, other: "DrawnTerm", b: Any) -> SampledCurve:
+    def difference(self, a: Any, other: "SampledTerm", b: Any) -> SampledCurve:
         """Level b of `other` less level a of this, with their main effects or random intercepts."""
-        drawn, predictor, call = self.drawn, self._predictor, self.term.call
-        shift = np.zeros(drawn.size)
-        if effects := predictor.parsed.main_effects(call):
-            rows, ordinary = [self._row_of(a), other._row_of(b)], predictor.ordinary
-            if None in rows:
-                raise ValueError(
-                    f"{effects[0]} is an ordinary term too, so it has no value for a new level."
-                )
-            change = np.diff(ordinary.fitted[rows], axis=0)[0] * np.isin(ordinary.owners, effects)
-            shift += change @ drawn.draws.coefs[self.number][: len(change)]
-        for term in predictor.terms:
-            if term.basis is None and term.call.splits == call.splits:
-                own = drawn.group_coef(self.number, term, [a, b])
-                shift += own[1, 0] - own[0, 0]
-        space = self._basis.space
-        level = np.outer(space.expand(space.constant), drawn.unit(self.number) * shift)
-        return self._as_curve(other.coef(b) - self.coef(a) + level, f"{b} - {a}", {})
+        first, second = (
+            one.predictor.spline(one.k, level if one.term.levels else None)
+            for one, level in ((self, a), (other, b))
+        )
+        space = self.smooth.basis.space
+        shift = other._level_effect(b) - self._level_effect(a)
+        first = replace(first, coef=first.coef - np.outer(space.expand(space.constant), shift))
+        return self._as_curve((second, -first), f"{b} - {a}", {})
 
 
-class Terms:
-    """A model's `smooths` and its random `intercepts`, by name."""
+def sampled_terms(model: SampledModel) -> Iterator[SampledTerm]:
+    """The terms of all the predictors."""
+    for number, predictor in enumerate(model.predictors):
+        yield from (SampledTerm(model, number, k) for k in range(len(predictor.design.terms)))
 
-    def __init__(self, drawn: Drawn) -> None:
-        self.smooths: dict[str, DrawnTerm] = {}
-        self.intercepts: dict[str, DrawnTerm] = {}
-        for number, predictor in enumerate(drawn.model.predictors):
-            for term in predictor.terms:
-                one = DrawnTerm(drawn, number, term)
-                (self.intercepts if term.basis is None else self.smooths)[one.name] = one
 
-    def smooth(self, name: str, level: Any) -> DrawnTerm:
-        """The smooth with a name from the summary, or from the formula together with a level."""
-        for one in self.smooths.values():
-            prefix, term = one._predictor.prefix, one.term
-            if name not in (prefix + term.call.text, prefix + term.call.label):
-                continue
-            if (term.by is None and term.levels is None) != (level is None):
-                raise ValueError(
-                    f"{name} takes a level if, and only if, it has a factor by= or groups=."
-                )
-            name = prefix + term.call.label + f"[{level}]" * (term.by is not None)
-            break
-        return self.smooths[arguments.one_of("The term", name, self.smooths)]
+def smooths(model: SampledModel) -> list[SampledTerm]:
+    """The terms that are curves."""
+    return [one for one in sampled_terms(model) if one.term.smooth]
+
+
+def random_intercepts(model: SampledModel) -> list[SampledTerm]:
+    """The terms that have one number for each group."""
+    terms = (one for one in sampled_terms(model) if not one.term.smooth)
+    return [one for one in terms if one.term.levels and one.term.width == 1]
+
+
+def named(terms: list[SampledTerm], name: Any, level: Any = None) -> SampledTerm:
+    """A term by its name in the summary, or by its call, as typed, and any level of its by=."""
+    calls: dict[str, list[SampledTerm]] = {one.name: [one] for one in terms if one.by_level}
+    spellings: dict[str, list[str]] = {name: [] for name in calls}
+    for one in terms:
+        prefix = one.predictor.design.prefix
+        calls.setdefault(prefix + one.source.label, []).append(one)
+        spellings[prefix + one.source.label] = [prefix + one.source.typed]
+    key = find(name, spellings, "The term")
+    first = calls[key][0]
+    by_level = None if key == first.name else first.by_level
+    if by_level is None:
+        return first
+    if level is None:
+        raise ValueError(f"{key} has a term for each level, so give one of them too.")
+    return calls[key][by_level.factor.known_codes(read_labels([level], "level"), key)[0]]
+
+
+def named_smooth(model: SampledModel, name: Any, level: Any) -> SampledTerm:
+    """`named` for a curve, whose `level` is that of its by= or its group."""
+    one = named(smooths(model), name, level)
+    if (level is not None) != bool(one.term.levels or (one.by_level and name != one.name)):
+        raise ValueError(f"{name} takes a level if, and only if, it has a factor by= or groups=.")
+    return one

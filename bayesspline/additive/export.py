@@ -1,12 +1,15 @@
 """An additive model's draws, as the DataTree that ArviZ reads."""
 
+import re
+import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive.curves import Terms
-from bayesspline.additive.drawn import Drawn
+from bayesspline.additive import curves
+from bayesspline.additive.prediction import Prediction
+from bayesspline.additive.sampled import RESERVED, SampledModel
 from bayesspline.arrays import Floats
 from bayesspline.curves import export
 from bayesspline.data import arguments
@@ -16,10 +19,27 @@ from bayesspline.data.groups import storable
 if TYPE_CHECKING:
     import xarray as xr
 
+# netCDF allows 256 bytes, which leaves room for a suffix.
+_LONGEST_NAME = 200
 
-def _safe(name: str) -> str:
-    """A name that netCDF accepts."""
-    return name.replace("/", " over ")
+
+class _Names:
+    """Hands out distinct names that both netCDF engines accept."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = set(taken)
+
+    def new(self, wanted: str, suffix: str = "") -> str:
+        """`wanted`, or as near as is allowed. `suffix` marks it if that is taken."""
+        name = unicodedata.normalize("NFC", wanted).replace("/", " over ")
+        name = re.sub(r"[\x00-\x1f\x7f]", " ", name)
+        name = name.encode()[:_LONGEST_NAME].decode(errors="ignore").rstrip()
+        base = name = name if re.match(r"\w", name) else f"_{name}"
+        count = 1
+        while name in self._taken:
+            name, count = f"{base} ({suffix if suffix and count == 1 else count + 1})", count + 1
+        self._taken.add(name)
+        return name
 
 
 def _covariate(column: Any) -> np.ndarray:
@@ -28,59 +48,74 @@ def _covariate(column: Any) -> np.ndarray:
     return read_column(column, "column").values if column.dtype.kind in "mM" else storable(column)
 
 
-def _at_fitted_rows(drawn: Drawn, rng: np.random.Generator) -> dict[str, dict[str, Floats]]:
-    """The expected y, the log likelihood and replicates."""
-    family, response = drawn.model.family, drawn.model.response
+def _at_cases(model: SampledModel, rng: np.random.Generator) -> dict[str, dict[str, Floats]]:
+    """The expected y, the log likelihood and replicates, with a row for each case."""
+    family, response = model.specification.family, model.specification.response
     arguments.refuse_large_matrix(
-        len(response.y), 3 * drawn.size, "Unless to_arviz is given a frame, its draws"
+        len(response.y), 3 * model.size, "Unless to_arviz is given a frame, its draws"
     )
-    tables = [predictor.rows for predictor in drawn.model.predictors]
-    eta, extra = drawn.eta(0, tables[0], slice(None)), drawn.extra(tables, slice(None))
+    prediction = Prediction(model, model.specification.cases(), "observation", groups=True)
+    rows = slice(0, len(response.y))
+    eta, parameters = prediction.eta(rows), prediction.parameters(rows)
     y, size = response.y[:, None], response.size[:, None]
-    density = family.kernel(y, size, eta, extra) + family.constant(y, size)
+    density = family.log_density(y, size, eta, *parameters) + family.log_constant(y, size)
     return {
-        "posterior": {"mean_of_y": family.mean(eta)},
-        "log_likelihood": {"y": response.power[:, None] * density},
-        "posterior_predictive": {"y": family.draw(size, eta, extra, rng)},
+        "posterior": {"mean_of_y": family.link.inverse(eta)},
+        "log_likelihood": {"y": response.frequency[:, None] * density},
+        "posterior_predictive": {"y": family.draw(rng, size, eta, *parameters)},
     }
 
 
-def to_arviz(drawn: Drawn, terms: Terms, frame: Any, rng: np.random.Generator) -> "xr.DataTree":
+def to_arviz(model: SampledModel, frame: Any, rng: np.random.Generator) -> "xr.DataTree":
     """Export the scalars, the terms, and the fitted rows or those of `frame`."""
-    model, response = drawn.model, drawn.model.response
+    specification = model.specification
+    response = specification.response
     constants: dict[str, dict[str, Any]] = {}
     if frame is None:
-        groups, rows, used = _at_fitted_rows(drawn, rng), response.frame, response.used
-        constants["observed_data"] = {"y": response.y}
+        groups, rows = _at_cases(model, rng), specification.cases()
+        used = response.rows[response.first]
+        constants["observed_data"] = {"y": response.y.astype(specification.family.dtype)}
     else:
-        rows, used, _ = drawn.read(frame, "response", True)
-        arguments.refuse_large_matrix(len(rows), drawn.size, "The draws at these rows")
-        mean = drawn.take(rows, "response", True, np.arange(drawn.size))
-        groups = {"posterior": {"mean_of_y": mean.T}}
+        prediction = Prediction(model, frame, "response", groups=True)
+        rows, used = prediction.rows, prediction.used
+        arguments.refuse_large_matrix(len(rows), model.size, "The draws at these rows")
+        groups = {"posterior": {"mean_of_y": prediction.draws(np.arange(model.size), rng).T}}
+    names = _Names("row")
     constants["constant_data"] = {
-        _safe(name) + " (column)" * (name == "row"): _covariate(rows[name])
-        for name in rows
-        if name in model.covariates
+        names.new(k, "column"): _covariate(rows[k])
+        for k in rows
+        if any(k in design.columns() for design in specification.designs)
     }
+
+    names = _Names(*RESERVED)
     dims: dict[str, str] = {}
     coords: dict[str, Any] = {"row": used}
-    posterior = {_safe(name): values for name, values in drawn.scalars.items()}
-    for name, one in (terms.smooths | terms.intercepts).items():
-        term = one.term
-        if term.basis is None and term.levels:
-            values, along, labels = one.intercepts(), "group", storable(term.levels.labels)
-        elif term.levels is None:
-            values, along = one.at(one.grid, one.coef()), "x"
-            labels = _covariate(term.axis.restore(one.grid))
-        else:
-            continue
-        name = _safe(name)
-        posterior[name], dims[name] = values, f"{name} {along}"
+    vectors = [
+        (
+            one.name,
+            one.predictor.spline(one.k).at(one.grid),
+            "x",
+            _covariate(one.smooth.basis.axis.restore(one.grid)),
+        )
+        for one in curves.smooths(model)
+        if one.term.levels is None
+    ]
+    vectors += [
+        (one.name, one.intercepts(), "group", storable(one.term.levels.labels))
+        for one in curves.random_intercepts(model)
+        if one.term.levels
+    ]
+    posterior = {}
+    for name, values, along, labels in vectors:
+        name = names.new(name)
+        posterior[name], dims[name] = values, names.new(f"{name} {along}")
         coords[dims[name]] = labels
-    groups["posterior"] = posterior | groups["posterior"]
-    size = drawn.size // export.CHAINS * export.CHAINS
+    scalars = {names.new(name): values for name, values in model.scalars().items()}
+    groups["posterior"] = scalars | posterior | groups["posterior"]
+    size = model.size // export.CHAINS * export.CHAINS
     draws = {
         group: {name: values.T[:size] for name, values in variables.items()}
         for group, variables in groups.items()
     }
-    return export.data_tree(draws, constants, "row", coords, {"formula": model.formula}, dims)
+    attrs = {"formula": specification.formula}
+    return export.data_tree(draws, constants, "row", coords, attrs, dims)

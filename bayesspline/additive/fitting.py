@@ -1,28 +1,24 @@
 """`gam`: from a formula to a checked posterior."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from formulaic.utils.context import capture_context
 
-from bayesspline.additive import importance
-from bayesspline.additive.approximation import Approximation
-from bayesspline.additive.drawn import Drawn
-from bayesspline.additive.families import FAMILIES
-from bayesspline.additive.model import Draws, Specification
-from bayesspline.additive.response import read_frame
+from bayesspline.additive.inference import importance
+from bayesspline.additive.inference.approximation import Approximation, Draws
+from bayesspline.additive.inference.refinement import choose_sizes
+from bayesspline.additive.model import specify
 from bayesspline.additive.result import AdditiveModel
-from bayesspline.arrays import Floats
+from bayesspline.additive.sampled import SampledModel, SampledPredictor
 from bayesspline.curves.curve import Seed
 from bayesspline.data import arguments
-from bayesspline.single import adequacy
+from bayesspline.families import FAMILIES
 
-# A default basis doubles, up to this many times its first size.
-_MOST_GROWTH = 16
-# A smooth that uses more than this share of its columns as degrees of freedom is cramped.
-_CRAMPED = 0.75
+# df costs a factorisation for each draw, so it takes one draw in ten, but at least this many.
+_DF_DRAWS = 192
 
 
 def gam(
@@ -76,88 +72,58 @@ def gam(
     rng = np.random.default_rng(rng)
     if not isinstance(priors, Mapping | None):
         raise TypeError('priors must map terms to scales, such as {"s(x)": 1.0}.')
-    scales = {
-        name: arguments.positive(f"priors[{name!r}]", scale)
-        for name, scale in (priors or {}).items()
-    }
-    frame = read_frame(data)
-    model = Specification(
-        formula, frame, chosen, sigma, weights, trials, scales, capture_context(1) or {}
-    )
-    growth: dict[str, int] = {}
+    formulas = {"formula": formula} | ({} if sigma is None else {"sigma": sigma})
+    variables = capture_context(1) or {}
     with np.errstate(all="ignore"):
-        while True:
-            arguments.refuse_large_matrix(
-                sum(p.size + p.count * p.own for p in model.predictors),
-                2 * ess,
-                "The draws (lower ess=)",
-            )
-            approximation = Approximation(model)
-            margins, centre = importance.find_margins(approximation, rng)
-            grow, notes = _too_small(approximation, centre, growth, rng)
-            if not grow:
-                break
-            growth |= {name: 2 * growth.get(name, 1) for name in grow}
-            model.build(growth)
+        model, covariates = specify(
+            formulas, data, chosen, weights, trials, priors or {}, variables
+        )
+        size = sum(design.size for design in model.designs)
+        arguments.refuse_large_matrix(size, 2 * ess, "The draws (lower ess=)")
+        candidate = choose_sizes(model, covariates, 2 * ess, rng)
+        approximation = candidate.approximation
         draws: Draws | str = ""
-        if fast and not (approximation.varying and any(p.blocked for p in model.predictors)):
-            draws = importance.sample(approximation, margins, ess, rng)
+        if fast and approximation.can_propose:
+            draws = importance.sample(approximation, candidate.maps, ess, rng)
     if isinstance(draws, str):
+        from bayesspline.additive.inference import nuts
+
         if fast:
             logging.getLogger("bayesspline").warning(
                 "The fast route does not serve this model, so gam is running NUTS, which is slower."
             )
-        from bayesspline.additive import nuts
-
-        draws = nuts.sample(
-            model, ess, rng, draws and f", since importance sampling failed its check ({draws})"
-        )
+        reason = f", since importance sampling failed its check ({draws})" if draws else ""
+        draws = nuts.sample(approximation.model, covariates, ess, rng)
+        draws.route += reason
         approximation.settle(draws)
-    columns = [*dict.fromkeys([*model.columns, *filter(None, [model.trials])])]
-    return AdditiveModel(Drawn(approximation, draws, frame[columns].copy(deep=False)), notes)
+    notes = [*candidate.notes(), *_term_notes(approximation)]
+    return AdditiveModel(_in_users_units(approximation, draws), notes)
 
 
-def _too_small(
-    approximation: Approximation,
-    centre: Floats,
-    growth: Mapping[str, int],
-    rng: np.random.Generator,
-) -> tuple[list[str], list[str]]:
-    """The default bases that must grow, and notes on those that are cramped and cannot."""
-    grow, notes = [], []
-    for number, predictor in enumerate(approximation.model.predictors):
-        residuals = None
-        for term, (df,) in zip(
-            predictor.terms, approximation.degrees(number, centre[:, None]), strict=True
-        ):
-            if term.basis is None or term.basis.n_basis >= term.places:
-                continue
-            name, values = predictor.prefix + term.label, predictor.rows.values[term]
-            cramped = df > (_CRAMPED if term.may_grow else 0.9) * predictor.places[term].size
-            if term.may_grow and not cramped and term.levels is None and number == 0:
-                residuals = (
-                    approximation.residuals(0, approximation.mode(centre, rng))
-                    if residuals is None
-                    else residuals
-                )
-                factor = np.ones(len(values.x)) if values.factor is None else values.factor
-                rows = np.flatnonzero(factor)
-                weights = approximation.sites[0].weights[rows] * factor[rows] ** 2
-                chance = adequacy.lack_of_fit(
-                    term.basis.ppform,
-                    df,
-                    values.x[rows],
-                    residuals[rows] / factor[rows],
-                    weights,
-                    # A run of equal counts has no scatter, but its family says what it might have.
-                    1e-100 if approximation.gaussian else 1.0,
-                )
-                cramped = chance < adequacy.LEVEL
-            if cramped and term.may_grow and growth.get(name, 1) < _MOST_GROWTH:
-                grow.append(name)
-            elif cramped:
-                notes.append(
-                    f"The basis of {name} may be too small. Give it a larger n_basis than "
-                    f"{term.basis.n_basis}."
-                )
-    return grow, notes
+def _term_notes(approximation: Approximation) -> Iterator[str]:
+    for predictor in approximation.predictors:
+        for term, values in zip(predictor.design.terms, predictor.covariates, strict=True):
+            yield from term.notes(values)
+
+
+def _in_users_units(approximation: Approximation, draws: Draws) -> SampledModel:
+    """Keep the model and its draws, and nothing of how they were made."""
+    model, predictors = approximation.model, []
+    *log_scales, rest = model.split(draws.log_scales)
+    size = len(draws.noise)
+    some = np.linspace(0, size - 1, _DF_DRAWS * max(size // (10 * _DF_DRAWS), 1)).astype(np.intp)
+    for number, design in enumerate(model.designs):
+        coef, unit = np.ascontiguousarray(draws.coefs[number]), 1.0 if number else model.unit
+        origin = np.log(model.sigma_unit) if number else model.centre
+        constant = approximation.constants[number]
+        coef *= unit
+        coef[constant != 0] += origin * constant[constant != 0, None]
+        degrees = approximation.degrees(number, draws.log_scales[:, some])
+        df = [degrees[design.slots(k)].sum(axis=0) for k in range(len(design.terms))]
+        predictors.append(
+            SampledPredictor(design, coef, log_scales[number], unit * draws.noise, df)
+        )
+    scales = [draws.noise * model.sigma_unit] if model.conjugate else np.exp(rest)
+    pairs = zip(model.family.parameters, scales, strict=False)
+    parameters = {parameter.name: parameter.value(scale) for parameter, scale in pairs}
+    return SampledModel(model, predictors, parameters, draws.route, draws.precision)

@@ -1,159 +1,185 @@
-"""An additive model with its data: the response, the family and the predictors."""
+"""What `gam` was asked to fit: a family, its designs and the rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive.families import LOG_SCALE, Binomial, Family, Gaussian
-from bayesspline.additive.formula import Parsed, needed_columns
-from bayesspline.additive.predictor import Predictor, Scale
-from bayesspline.additive.response import Response, read_frame
+from bayesspline.additive.design import Design
+from bayesspline.additive.formula import names
+from bayesspline.additive.formula.expressions import Expression, Scope
+from bayesspline.additive.formula.parsing import Parsed
+from bayesspline.additive.frames import all_names, complete_rows, read_frame
+from bayesspline.additive.learning import Frozen, find
+from bayesspline.additive.response import Response, per_row
 from bayesspline.arrays import Floats
 from bayesspline.data import arguments
-from bayesspline.data.columns import read_numbers
+from bayesspline.families import Family
+from bayesspline.families.links import Log
 from bayesspline.smoothing.priors import AMPLITUDE_SCALE
+from bayesspline.terms.base import Scale, Setting, Values
+
+SIGMA = "sigma: "
 
 
+@dataclass(frozen=True, eq=False)
 class Specification:
-    """What `gam` was asked to fit.
+    """An additive model with its data.
 
-    The mean's predictor is `centre` + `unit` * (columns @ coefficients) + offset. With one
-    Gaussian sigma, the prior sds are multiples of it, as in `fit`.
+    Inference works in standardised units, in which the mean's predictor is
+    `centre` + `unit` * (columns @ coefficients) + offset, and sigma is `sigma_unit` at 1.
+
+    Attributes
+    ----------
+    designs
+        The mean's, and then that of log sigma if it has a formula.
+    data
+        A copy of the columns that they read, with all the user's rows.
+    trials
+        The name of the column of trials, if they were given by name.
+    n_missing
+        The number of rows that lack a value.
     """
 
-    def __init__(
-        self,
-        formula: str,
-        data: Any,
-        family: Family,
-        sigma: str | None,
-        weights: Any,
-        trials: Any,
-        priors: Mapping[str, float],
-        context: Mapping[str, Any],
-    ) -> None:
-        self.formula, self.family, self._priors = formula, family, priors
-        if sigma is not None and not isinstance(family, Gaussian):
-            raise ValueError("sigma= is for the gaussian family.")
-        if trials is not None and not isinstance(family, Binomial):
-            raise ValueError("trials= is for the binomial family.")
-        self._parsed = [
-            Parsed.of(formula, "formula"),
-            *([] if sigma is None else [Parsed.of(sigma, "sigma")]),
-        ]
-        frame = read_frame(data)
-        names = list(dict.fromkeys(name for parsed in self._parsed for name in parsed.names))
-        # A variable of the caller's that happens to share a missing column's name is no substitute.
-        self.context = {
-            name: context[name]
-            for name in names
-            if name in context
-            and name not in frame
-            and name != "np"
-            and np.size(context[name]) != len(frame)
-        }
-        self.columns = needed_columns(names, frame, self.context)
-        right = {name for parsed in self._parsed for name in parsed.covariates}
-        self.covariates = [name for name in self.columns if name in right]
-        self.trials = trials if isinstance(trials, str) else None
-        expression = self._parsed[0].response
-        assert expression is not None
-        self.response = Response.read(
-            expression, frame, self.columns, self.context, family, weights, trials
-        )
-        if isinstance(family, Gaussian):
-            self.response = self.response.without_duplicates(self.covariates)
-        self.conjugate = isinstance(family, Gaussian) and sigma is None
-        self.build({})
-        known = [
-            p.prefix + name
-            for p in self.predictors
-            for name in dict.fromkeys([*p.owners, *(t.call.label for t in p.terms)])
-        ]
-        for name in priors:
-            arguments.one_of("A key of priors", name, known)
+    formula: str
+    family: Family
+    designs: tuple[Design, ...]
+    data: pd.DataFrame
+    response: Response
+    trials: str | None
+    n_missing: int
+    centre: float
+    unit: float
 
-    def build(self, growth: Mapping[str, int]) -> None:
-        """Make the predictors, with the named terms' default bases so many times larger."""
-        response = self.response
-        gaussian = isinstance(self.family, Gaussian)
-        weights = response.size if gaussian else response.power
-        self.weight_unit = float(weights.mean()) if gaussian else 1.0
-        shared = response.frame, self.context, weights, self._priors
-        self.predictors = [
-            Predictor(
-                self._parsed[0],
-                *shared,
-                growth,
-                AMPLITUDE_SCALE if self.conjugate else self.family.scale,
-                gaussian,
-                "",
-                self.weight_unit,
-            )
-        ]
-        for parsed in self._parsed[1:]:
-            own = {
-                name.removeprefix("sigma: "): factor
-                for name, factor in growth.items()
-                if name.startswith("sigma: ")
-            }
-            self.predictors.append(Predictor(parsed, *shared, own, LOG_SCALE, False, "sigma: "))
-            if not self.predictors[1].ordinary.intercept:
-                raise ValueError(
-                    "The formula for sigma needs its intercept, which carries the units of y."
-                )
-        mean = self.predictors[0]
-        start = self.family.start(response.y, response.size) - mean.rows.offset
-        # Where no intercept can take the centre back, these coefficients do.
-        self.level = mean.constant() if gaussian and not mean.ordinary.intercept else None
-        self.centre = float(start.mean()) * (mean.ordinary.intercept or self.level is not None)
-        self.unit = (float(start.std()) or 1.0) if gaussian else 1.0
+    @property
+    def conjugate(self) -> bool:
+        """Whether there is one normal sigma. Prior sds are then multiples of it, as in `fit`."""
+        return self.family.conjugate and len(self.designs) == 1
 
     @property
     def sigma_unit(self) -> float:
         """The user's sigma when the standardised one is 1."""
-        return float(self.unit * self.weight_unit**0.5)
-
-    def new_size(self, frame: pd.DataFrame, rows: slice) -> Floats:
-        """The trials, or the Gaussian weight, of new observations."""
-        size = self.response.size
-        if self.trials is not None:
-            trials = read_numbers(frame[self.trials].iloc[rows], self.trials)
-            Family.check(self.family, trials, trials, self.trials)
-            return trials
-        if isinstance(self.family, Binomial) and size.min() < size.max():
-            raise ValueError("To predict counts, fit with trials= as the name of a column.")
-        return np.array([self.response.typical_size])
+        return float(self.unit * self.response.size.mean() ** 0.5)
 
     @property
     def scales(self) -> list[Scale]:
-        """The hyperparameters. A negative binomial's last one is 1 / sqrt(shape)."""
-        scales = [scale for predictor in self.predictors for scale in predictor.scales]
-        return scales + [Scale("dispersion", 1.0)] * (self.family.extra == "shape")
+        """The hyperparameters: each design's, and then those of the family's parameters."""
+        scales = [
+            Scale(design.prefix + scale.name, scale.prior_scale)
+            for design in self.designs
+            for scale in design.scales
+        ]
+        parameters = () if self.family.conjugate else self.family.parameters
+        return scales + [Scale(f"{parameter.name} scale", 1.0) for parameter in parameters]
 
-    def split(self, log_scales: Floats) -> list[Floats]:
-        """The rows of each predictor's scales, and then the rest."""
-        return np.split(
-            log_scales, np.cumsum([len(predictor.scales) for predictor in self.predictors])
-        )
+    def split[T: (Floats, list[Any])](self, scales: T) -> list[T]:
+        """Values of `scales`, as those of each design and then the rest."""
+        ends = [0, *np.cumsum([len(design.scales) for design in self.designs]), len(scales)]
+        return [scales[first:last] for first, last in pairwise(ends)]
+
+    def cases(self) -> pd.DataFrame:
+        """The rows of `data` that stand for the cases."""
+        keep = np.zeros(len(self.data), dtype=bool)
+        keep[self.response.rows[self.response.first]] = True
+        return complete_rows(self.data, self.data.columns, keep)[0]
+
+    def with_designs(self, designs: Sequence[Design]) -> "Specification":
+        """The same model with other designs."""
+        return replace(self, designs=tuple(designs))
 
 
-@dataclass
-class Draws:
-    """Equally weighted posterior draws, along the last axis, in standardised units.
+def specify(
+    formulas: Mapping[str, Any],
+    data: Any,
+    family: Family,
+    weights: Any,
+    trials: Any,
+    priors: Mapping[str, float],
+    variables: Mapping[str, Any],
+) -> tuple[Specification, list[list[Values]]]:
+    """Read the arguments of `gam`. Also returns what each design's terms read from the cases.
 
-    `noise` is the one Gaussian sigma of a row of mean weight, and else ones.
+    `formulas` has the arguments "formula" and, if it is given, "sigma".
     """
+    if "sigma" in formulas and not family.conjugate:
+        raise ValueError("sigma= is for the gaussian family.")
+    parsed = [Parsed.of(text, name) for name, text in formulas.items()]
+    used = [name for one in parsed for name in one.names]
+    trials_name = trials if isinstance(trials, str) else None
+    table = read_frame(data, [*used, *([trials_name] if trials_name else [])])
+    weights = per_row(data, table, 1.0 if weights is None else weights, "weights")
+    trials = None if trials is None else per_row(data, table, trials, "trials")
+    usable = (weights > 0) & (trials is None or ~np.isnan(trials))
+    frame, rows = complete_rows(table, [name for name in used if name in table], usable)
+    if len(rows) < 2:
+        raise ValueError(
+            "There are no rows to fit: nearly all have a missing value or a weight of zero."
+        )
+    n_missing = len(table) - len(rows) - int(np.count_nonzero(weights == 0))
 
-    log_scales: Floats
-    coefs: list[Floats]
-    noise: Floats
-    route: str
-    precision: str
+    scope, y = Scope(all_names(data), variables, len(table)), parsed[0].response
+    assert y is not None
+    expression = Expression.learn(y, names.shown(y), frame, scope, predicted=False)
+    response = Response.read(expression, frame, rows, family, weights, trials)
+    frozen = dict(zip(["", SIGMA], (Frozen.of(one, frame, scope) for one in parsed), strict=False))
+    columns = list(dict.fromkeys(name for one in frozen.values() for name in one.columns))
+    if family.conjugate:
+        response = response.without_duplicates(frame[columns])
+    if response.case is not None:
+        frame = frame.iloc[response.first].reset_index(drop=True)
 
-    def __post_init__(self) -> None:
-        # Predictions read each coefficient's draws in one run.
-        self.coefs = [np.ascontiguousarray(coef) for coef in self.coefs]
+    designs, covariates = _learn(frozen, frame, family, response, priors)
+    start = family.start(response.y, response.size) - designs[0].offset(covariates[0])
+    table = table[[name for name in table if name in (*columns, trials_name)]]
+    model = Specification(
+        formulas["formula"],
+        family,
+        tuple(designs),
+        table,
+        response,
+        trials_name,
+        n_missing,
+        float(start.mean()),
+        family.link.unit(start),
+    )
+    return model, covariates
+
+
+def _learn(
+    frozen: Mapping[str, Frozen],
+    frame: pd.DataFrame,
+    family: Family,
+    response: Response,
+    priors: Mapping[str, float],
+) -> tuple[list[Design], list[list[Values]]]:
+    """The design for each prefix, and its covariates."""
+    if SIGMA in frozen and [] not in frozen[SIGMA].products:
+        raise ValueError("The formula for sigma needs its intercept, which carries the units of y.")
+    known = {k: v for prefix, one in frozen.items() for k, v in one.spellings(prefix).items()}
+    scales = {}
+    for key, scale in priors.items():
+        # One level of a term, as in "s(x, by=f)[a]", is checked when the levels are known.
+        name, bracket, level = str(key).rpartition(")[")
+        name, level = (name + ")", "[" + level) if bracket and key not in known else (key, "")
+        scale = arguments.positive(f"priors[{key!r}]", scale)
+        scales[find(name, known, "A key of priors") + level] = scale
+    weights = response.size if family.conjugate else response.frequency
+    lam_unit = float(weights.mean()) if family.conjugate else 1.0
+    scale = AMPLITUDE_SCALE if family.conjugate and SIGMA not in frozen else family.link.prior_scale
+    settings = {
+        "": Setting("", {}, weights, scale, lam_unit=lam_unit),
+        SIGMA: Setting("", {}, weights, Log.prior_scale),
+    }
+    designs, covariates = [], []
+    for prefix, one in frozen.items():
+        own = {k.removeprefix(prefix): v for k, v in scales.items() if k.startswith(prefix)}
+        terms, sources, values = zip(*one.learn(frame, settings[prefix], own), strict=True)
+        designs.append(Design.of(terms, sources, values, prefix, family.conjugate and not prefix))
+        covariates.append(list(values))
+        known |= {prefix + term.label: [] for term in terms}
+    for name in scales:
+        arguments.one_of("A key of priors", name, known)
+    return designs, covariates

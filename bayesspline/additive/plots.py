@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesspline import plotting
-from bayesspline.additive.curves import DrawnTerm
+from bayesspline.additive.curves import SampledTerm
 
 _SHOWN_GROUPS = 60
 
 
-def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float, data: bool) -> Any:
+def plot_smooths(smooths: Collection[SampledTerm], axes: Any, prob: float, data: bool) -> Any:
     """Draw each smooth on its own axes, and return them."""
     if not smooths:
         raise ValueError("The model has no smooth to plot.")
@@ -28,8 +28,12 @@ def plot_smooths(smooths: Collection[DrawnTerm], axes: Any, prob: float, data: b
     return axes
 
 
-def _plot_groups(ax: Axes, smooth: DrawnTerm, labels: Any) -> None:
-    grid, term = smooth.grid, smooth.term
-    means = np.column_stack([smooth.coef(label).mean(axis=1) for label in labels])
-    ax.plot(plotting.places(term.axis, grid), smooth.at(grid, means), color="C0", lw=0.7, alpha=0.6)
-    plotting.label_axes(ax, term.axis, term.call.parts["x"], smooth.name)
+def _plot_groups(ax: Axes, smooth: SampledTerm, labels: Any) -> None:
+    grid, curve = smooth.grid, smooth.smooth
+    means = np.column_stack([smooth.predictor.term_coef(smooth.k, k).mean(axis=1) for k in labels])
+    x, values = (
+        plotting.places(curve.basis.axis, grid),
+        curve.basis.ppform.evaluate(grid, curve.functions @ means),
+    )
+    ax.plot(x, values, color="C0", lw=0.7, alpha=0.6)
+    plotting.label_axes(ax, curve.basis.axis, curve.x_label, smooth.name)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive import export, report
-from bayesspline.additive.curves import Terms
-from bayesspline.additive.drawn import Drawn
+from bayesspline.additive import curves, export, prediction, report
+from bayesspline.additive.prediction import Prediction
+from bayesspline.additive.sampled import SampledModel
 from bayesspline.arrays import Floats
 from bayesspline.curves.bands import Band
 from bayesspline.curves.component import SampledCurve
 from bayesspline.curves.curve import Seed
-from bayesspline.curves.sampled import sample_limits
+from bayesspline.curves.sampled import choose_draws
 from bayesspline.curves.summary import Summary
 from bayesspline.data import arguments
 
@@ -28,17 +28,20 @@ class AdditiveModel:
     is missing. None means the table that was fitted.
     """
 
-    def __init__(self, drawn: Drawn, notes: list[str]) -> None:
-        self._drawn, self._model, self._notes = drawn, drawn.model, notes
-        self._terms = Terms(drawn)
+    def __init__(self, model: SampledModel, notes: list[str]) -> None:
+        self._model, self._notes = model, notes
 
     @property
     def route(self) -> str:
         """How the posterior was computed."""
-        return self._drawn.draws.route
+        return self._model.route
 
     def mean(self, frame: Any = None, *, scale: str = "response", groups: bool = True) -> Floats:
         """Return the posterior mean for each row.
+
+        On a log link a new group's mean does not exist, so its value is that of a typical group,
+        whose own effects are zero. Where the posterior is so wide that a few draws would decide its
+        mean, the value is its median.
 
         Parameters
         ----------
@@ -51,10 +54,7 @@ class AdditiveModel:
             Whether to include the terms with groups. A new group's come from the prior. False
             gives the population alone, and needs no column of groups.
         """
-        rows, used, frame = self._drawn.read(frame, scale, groups)
-        out = np.full(len(frame), np.nan)
-        out[used] = self._drawn.means(rows, scale, groups)
-        return out
+        return Prediction(self._model, frame, scale, groups).mean()
 
     def band(
         self,
@@ -79,24 +79,14 @@ class AdditiveModel:
             "credible", or "predictive" for a new observation of the mean weight.
         """
         tail = arguments.tail(prob)
-        kind = arguments.one_of("kind", kind, ["credible", "predictive"])
-        if kind == "predictive" and scale != "response":
-            raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
-        drawn, predictive = self._drawn, kind == "predictive"
-        rows, used, frame = drawn.read(frame, "observation" if predictive else scale, groups)
-        # Gaussian noise is added exactly, and any other by drawing it.
-        exact = predictive and self._model.family.extra == "sigma"
-        noises = drawn.blocks(rows, "sigma", groups)
-        scale = "observation" if predictive and not exact else scale
-        mean, lower, upper = out = np.full((3, len(frame)), np.nan)
-        for part, values in drawn.blocks(rows, scale, groups):
-            sds = next(noises)[1] / self._model.response.typical_size**0.5 if exact else None
-            out[:, used[part]] = values.mean(axis=1), *sample_limits(values, tail, sds)
-        if scale == "observation":
-            mean[used] = drawn.means(rows, scale, groups)
-        return Band(
-            pd.Series(range(len(frame)), frame.index), mean, lower, upper, prob, kind, False
-        )
+        if arguments.one_of("kind", kind, ["credible", "predictive"]) == "predictive":
+            if scale != "response":
+                raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
+            scale = "observation"
+        rows = Prediction(self._model, frame, scale, groups)
+        mean, lower, upper = rows.limits(tail)
+        numbers = pd.Series(range(len(mean)), rows.index)
+        return Band(numbers, mean, lower, upper, prob, kind, False)
 
     def draws(
         self,
@@ -116,26 +106,24 @@ class AdditiveModel:
         size
             The number of draws. They repeat beyond the number that the fit holds.
         rng
-            A seed or a generator, to pick among those.
+            A seed or a generator, to pick among those. Calls with the same seed, or with none, give
+            joint draws, and so do the model's terms.
         """
         size = arguments.whole("size", size, 1)
-        rows, used, frame = self._drawn.read(frame, scale, groups)
-        arguments.refuse_too_many(size, len(frame), f"{len(frame):,} rows")
-        chosen = np.resize(np.random.default_rng(rng).permutation(self._drawn.size), size)
-        values = self._drawn.take(rows, scale, groups, chosen)
-        if len(used) == len(frame):
+        rows = Prediction(self._model, frame, scale, groups)
+        arguments.refuse_too_many(size, len(rows.index), f"{len(rows.index):,} rows")
+        values = rows.draws(choose_draws(self._model.size, size, rng), np.random.default_rng(rng))
+        if len(rows.used) == len(rows.index):
             return values
-        out = np.full((size, len(frame)), np.nan)
-        out[:, used] = values
+        out = np.full((size, len(rows.index)), np.nan)
+        out[:, rows.used] = values
         return out
 
     def residuals(self) -> Floats:
         """Return y less its posterior mean for each fitted row, with NaN for the rows left out."""
-        drawn, response = self._drawn, self._model.response
-        trials = response.size if self._model.family.name == "binomial" else 1
-        out = np.full(len(drawn.data), np.nan)
-        residuals = response.y - trials * drawn.means(response.frame, "response", True)
-        out[response.rows] = residuals[response.case]
+        specification = self._model.specification
+        response, out = specification.response, np.full(len(specification.data), np.nan)
+        out[response.rows] = response.by_row(prediction.residuals(self._model))
         return out
 
     def term(self, name: str, level: Any = None) -> SampledCurve:
@@ -148,7 +136,8 @@ class AdditiveModel:
         level
             The level of a factor `by`, or the group.
         """
-        return self._terms.smooth(name, level).curve(level)
+        one = curves.named_smooth(self._model, name, level)
+        return one.curve(level if one.term.levels else None)
 
     def intercepts(self, name: str, prob: float = 0.95) -> pd.DataFrame:
         """Return each group's random intercept: its median, lower and upper limit.
@@ -160,8 +149,7 @@ class AdditiveModel:
         prob
             The probability between the limits.
         """
-        one = self._terms.intercepts[arguments.one_of("The term", name, self._terms.intercepts)]
-        tail = arguments.tail(prob)
+        one, tail = curves.named(curves.random_intercepts(self._model), name), arguments.tail(prob)
         assert one.term.levels is not None
         quantiles = np.quantile(one.intercepts(), [0.5, tail, 1 - tail], axis=1)
         return pd.DataFrame(quantiles.T, one.term.levels.labels, ["median", "lower", "upper"])
@@ -179,7 +167,8 @@ class AdditiveModel:
         a, b
             Two levels.
         """
-        return self._terms.smooth(name, a).difference(a, self._terms.smooth(name, b), b)
+        first, second = (curves.named_smooth(self._model, name, level) for level in (a, b))
+        return first.difference(a, second, b)
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Summarise the coefficients, each smooth's df, the variance components and the route.
@@ -189,7 +178,7 @@ class AdditiveModel:
         prob
             The probability of the intervals.
         """
-        return report.summarise(self._drawn, self._notes, prob)
+        return report.summarise(self._model, self._notes, prob)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -215,7 +204,7 @@ class AdditiveModel:
         """
         from bayesspline.additive.plots import plot_smooths
 
-        return plot_smooths(self._terms.smooths.values(), axes, prob, data)
+        return plot_smooths(curves.smooths(self._model), axes, prob, data)
 
     def to_arviz(self, frame: Any = None, *, rng: Seed = 0) -> "xr.DataTree":
         """Return the draws in the form that ArviZ reads.
@@ -231,7 +220,7 @@ class AdditiveModel:
         rng
             The seed of the replicates.
         """
-        return export.to_arviz(self._drawn, self._terms, frame, np.random.default_rng(rng))
+        return export.to_arviz(self._model, frame, np.random.default_rng(rng))
 
     def to_pymc(self) -> "pm.Model":
         """Return the same model, with the same priors, as a preconditioned PyMC model.
@@ -239,6 +228,6 @@ class AdditiveModel:
         Its observed variable is ``y``. ``coef`` holds the standardised coefficients. With one
         Gaussian sigma, whose prior is improper, there are no prior predictive draws.
         """
-        from bayesspline.additive import nuts
+        from bayesspline.additive.inference import nuts
 
-        return nuts.build(self._model)
+        return nuts.build(self._model.specification, self._model.covariates)

@@ -11,6 +11,7 @@ from bayesspline.arrays import Floats
 from bayesspline.basis.penalties import Difference, Penalty
 from bayesspline.basis.ppform import PPForm
 from bayesspline.basis.spaces import FunctionSpace
+from bayesspline.basis.tails import Tails
 from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, Column, read_column
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 DEFAULT_SIZE = 30
-# Beyond this degree, rounding in the table of powers reaches 1e-9.
+# Beyond this degree, rounding in the powers reaches 1e-9.
 MAX_DEGREE = 20
 # The most functions that a fit diagonalises.
 MAX_SIZE = 2000
@@ -127,6 +128,11 @@ class Basis(ABC):
         return self.space.ppform
 
     @property
+    def tails(self) -> Tails | None:
+        """What the prior of the fit which placed the knots adds to a curve beyond them."""
+        return self.space.tails(self.penalty)
+
+    @property
     def period(self) -> float | None:
         """The length of a cycle, in days for dates, or None if the functions do not repeat."""
         return None
@@ -196,10 +202,10 @@ class Basis(ABC):
         elif len(x) < 2:
             raise ValueError("x needs at least two distinct values to place knots.")
         else:
-            breaks = self._place(x, self._spacing or ("uniform" if even else None))
+            breaks = bound._place(x, self._spacing or ("uniform" if even else None))
             column = (
                 Column(breaks)
-                if axis.kind == "numbers"
+                if axis.origin is None
                 else read_column(axis.restore(breaks), "knots")
             )
             bound._set_knots(column, axis, breaks)
@@ -223,6 +229,17 @@ class Basis(ABC):
             raise ValueError(
                 f"knots run from {a} to {b}, and do not span x, which runs from {low} to {high}. "
                 "Give all the breakpoints with both ends, not just the interior ones that R takes."
+            )
+
+    def check_steepness(self) -> None:
+        """Refuse knots so uneven that a fit with this penalty would keep few digits."""
+        gaps = np.diff(self.breaks)
+        ratio = gaps.max() / gaps.min()
+        if isinstance(self.penalty, int) and ratio ** (self.penalty - 0.5) > _STEEPEST:
+            raise ValueError(
+                f"The intervals of {self!r} differ in length by a factor of {ratio:.0e}, too much "
+                f"for a right answer with penalty={self.penalty}. Use no basis, a lower penalty, "
+                "or a transformation of x that makes it more even."
             )
 
     def _default_penalty(self) -> int | None:
@@ -371,14 +388,5 @@ def bind(basis: Any, x: Floats, axis: Axis, penalty: Any, least_squares: bool = 
         order = penalty if isinstance(penalty, int) else 0
         arguments.check_span("x", x[0], x[-1], max(basis.degree, 2 * order - 1))
     bound: Basis = basis.for_fit(x, axis, None if least_squares else penalty)
-    gaps = np.diff(bound.breaks)
-    if (
-        isinstance(bound.penalty, int)
-        and (gaps.max() / gaps.min()) ** (bound.penalty - 0.5) > _STEEPEST
-    ):
-        raise ValueError(
-            f"The intervals of {basis!r} differ in length by a factor of "
-            f"{gaps.max() / gaps.min():.0e}, too much for a right answer with penalty={penalty}. "
-            "Use no basis, a lower penalty, or a transformation of x that spreads it more evenly."
-        )
+    bound.check_steepness()
     return bound

@@ -36,7 +36,7 @@ def truncated_coefficients(space: FunctionSpace, stable: Floats) -> Floats:
 
 
 def everywhere(breaks: Floats, size: int) -> np.ndarray:
-    """A table's columns, where every function may be non-zero on every interval."""
+    """A pp-form's columns, where every function may be non-zero on every interval."""
     return np.tile(np.arange(size), (len(breaks) - 1, 1))
 
 

@@ -1,4 +1,4 @@
-"""A set of piecewise polynomials, as one table that NumPy and PyTensor both evaluate."""
+"""A set of piecewise polynomials in de Boor's pp-form, which NumPy and PyTensor both evaluate."""
 
 import math
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Spaces of splines, each held in a well-conditioned basis: what the solvers work with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.penalties import Difference, Penalty
 from bayesspline.basis.ppform import PPForm, centres
+from bayesspline.basis.tails import Tails
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class FunctionSpace:
-    """Combinations of a table's functions: the columns of `combination`, or each function alone.
+    """Combinations of a pp-form's functions: the columns of `combination`, or each function alone.
 
     Here the functions are powers of each interval's own variable, with no continuity.
     """
@@ -54,11 +55,11 @@ class FunctionSpace:
         return rows if self.combination is None else rows @ csr_array(self.combination)
 
     def restrict(self, rows: Floats) -> Floats:
-        """Restate dense rows over the table's functions as rows over the space's."""
+        """Restate dense rows over the pp-form's functions as rows over the space's."""
         return rows if self.combination is None else rows @ self.combination
 
     def expand(self, coef: Floats) -> Floats:
-        """Restate coefficients in the space as coefficients of the table's functions."""
+        """Restate coefficients in the space as coefficients of the pp-form's functions."""
         return coef if self.combination is None else self.combination @ coef
 
     def design(self, x: Floats, deriv: int = 0) -> Floats:
@@ -79,6 +80,10 @@ class FunctionSpace:
         assert not isinstance(penalty, Difference)
         return np.eye(self.size)[:, np.arange(self.size) % (self.ppform.degree + 1) < penalty]
 
+    def tails(self, penalty: Penalty | None) -> Tails | None:
+        """What the prior adds beyond the knots, unless the functions' formula holds there."""
+        return None
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SplineSpace(FunctionSpace):
@@ -87,6 +92,8 @@ class SplineSpace(FunctionSpace):
     knot_vector: Floats
     # The dimension of the largest space of polynomials inside this one.
     polynomials: int
+    # Whether the functions go on past the knots as polynomials of a lower degree.
+    cut_tails: bool = False
 
     @classmethod
     def free(
@@ -95,9 +102,8 @@ class SplineSpace(FunctionSpace):
         """All splines. The end knots are repeated, or `extended` at an even spacing."""
         steps = np.arange(1, degree + 1) * (extended * (breaks[-1] - breaks[0]) / (len(breaks) - 1))
         knots = np.concatenate([breaks[0] - steps[::-1], breaks, breaks[-1] + steps])
-        return cls(
-            _b_splines(breaks, knots, degree, tail), knot_vector=knots, polynomials=degree + 1
-        )
+        ppform = _b_splines(breaks, knots, degree, tail)
+        return cls(ppform, knot_vector=knots, polynomials=degree + 1, cut_tails=tail is not None)
 
     @classmethod
     def natural(cls, breaks: Floats, degree: int) -> "SplineSpace":
@@ -122,7 +128,7 @@ class SplineSpace(FunctionSpace):
         entries = np.append(outer[i, j], np.ones(len(inner)))
         places = np.append(near[fixed][i], inner + lost), np.append(near[~fixed][j] - lost, inner)
         combination = _matrix(entries, places, (size, len(inner)))
-        return cls(free.ppform, combination, knot_vector=free.knot_vector, polynomials=lost + 1)
+        return replace(free, combination=combination, polynomials=lost + 1)
 
     @classmethod
     def periodic(cls, breaks: Floats, degree: int) -> "SplineSpace":
@@ -172,6 +178,16 @@ class SplineSpace(FunctionSpace):
             / (breaks[-1] - breaks[0]) ** powers[:, None, None]
         )
         return self.from_taylor(taylor, centres(breaks[[0, -1]])).T
+
+    def tails(self, penalty: Penalty | None) -> Tails | None:
+        if penalty is None or not self.cut_tails:
+            return None
+        ends, gaps = self.ppform.breaks[[0, -1]], np.diff(self.ppform.breaks)
+        steps = np.minimum(gaps[[0, -1]], gaps.mean()) / 8
+        if isinstance(penalty, Difference):
+            # Squared differences of order k sum to gap^(2k - 1) times the integral of f^(k)^2.
+            return Tails(ends, steps, gaps[[0, -1]] ** (0.5 - penalty.order), penalty.order)
+        return Tails(ends, steps, np.ones(2), penalty)
 
 
 def _matrix(

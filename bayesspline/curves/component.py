@@ -1,17 +1,18 @@
 """The result for one curve of a larger model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis
 from bayesspline.curves import export
 from bayesspline.curves.curve import Curve, Seed
-from bayesspline.curves.distribution import CurveDistribution
+from bayesspline.curves.distribution import Batch, CurveDistribution
 from bayesspline.curves.marginals import Marginal, Sampled
+from bayesspline.curves.sampled import choose_draws
 from bayesspline.curves.summary import Summary, tabulate
 from bayesspline.data.columns import Axis
 from bayesspline.data.query import Query
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Domain:
     """Where a curve lives: its rows, their axis, the names of x and the curve, and its basis."""
 
     rows: Query
@@ -36,19 +37,19 @@ class SampledCurve(Curve):
     def __init__(
         self,
         distribution: CurveDistribution,
-        setting: Setting,
+        domain: Domain,
         scalars: Mapping[str, Floats],
         notes: Sequence[str] = (),
         points: tuple[Floats, Floats] | None = None,
         predicts: bool = False,
     ) -> None:
-        self._distribution, self._setting, self._scalars = distribution, setting, scalars
-        self._axis, self._labels, self._basis = setting.axis, setting.labels, setting.basis
+        self._distribution, self._domain, self._scalars = distribution, domain, scalars
+        self._axis, self._labels, self._basis = domain.axis, domain.labels, domain.basis
         self._notes, self._points, self._predicts = notes, points, predicts
 
     @property
     def _rows(self) -> Query:
-        return self._setting.rows
+        return self._domain.rows
 
     def _scatter(self) -> tuple[Floats, Floats] | None:
         return self._points
@@ -57,6 +58,15 @@ class SampledCurve(Curve):
         if not self._predicts:
             return super()._noise(weights, at_rows)
         return np.ones(1) if weights is None else 1 / weights
+
+    def _sample(
+        self, points: Floats, deriv: int, size: int, rng: Seed
+    ) -> tuple[Iterator[Batch], Ints]:
+        held = self._distribution.size
+        chosen = choose_draws(held, size, rng)
+        counts = np.bincount(chosen, minlength=held)
+        batches = self._distribution.sample_nodes(points, deriv, counts, np.random.default_rng(rng))
+        return batches, np.argsort(chosen, kind="stable")
 
     def _scalar(self, name: str) -> Marginal:
         if name not in self._scalars:

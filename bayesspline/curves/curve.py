@@ -1,6 +1,7 @@
 """The calls that every fitted curve answers, exact or sampled."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis
 from bayesspline.curves import bands
 from bayesspline.curves.bands import Band
-from bayesspline.curves.distribution import CurveDistribution, NewRows, gather
+from bayesspline.curves.distribution import Batch, CurveDistribution, NewRows, gather
 from bayesspline.curves.marginals import Fixed, Marginal, Sampled
 from bayesspline.curves.peak import Peak, one_cycle, sample_peaks
 from bayesspline.curves.summary import Summary
@@ -65,7 +66,7 @@ class Curve(ABC):
         return None
 
     def _noise(self, weights: Floats | None, at_rows: bool) -> Floats:
-        """The variance of new observations, in units of the law's sigma^2."""
+        """The variance of new observations, in units of the distribution's sigma^2."""
         raise ValueError('This curve has no noise of its own, so it has no kind="predictive" band.')
 
     def _distribution_of(self, kind: str) -> CurveDistribution:
@@ -262,22 +263,29 @@ class Curve(ABC):
         deriv
             The order of the derivative.
         rng
-            A seed or a generator.
+            A seed or a generator. Curves of one model give joint draws for the same seed, and
+            when neither has one.
         """
         return self._draws(self._query(x), size, self._random_deriv(deriv), rng)[0]
 
     def _draws(self, query: Query, size: Any, deriv: int, rng: Seed) -> tuple[Floats, Ints]:
-        """Shuffled draws, and the node of the law from which each comes."""
+        """Shuffled draws, and the node of the distribution from which each comes."""
         size = arguments.whole("size", size, 1)
         arguments.refuse_too_many(size, len(query), f"{len(query):,} points")
         if not len(query.points):
             return np.full((size, len(query)), np.nan), np.zeros(size, dtype=np.intp)
-        rng = np.random.default_rng(rng)
-        order = rng.permutation(size)
-        batches = self._distribution.sample(query.points, deriv, size, rng)
+        batches, order = self._sample(query.points, deriv, size, rng)
         ordered = (batch._replace(curves=query.in_order(batch.curves)) for batch in batches)
         curves, _, nodes = gather(ordered, order, len(query))
         return curves, nodes
+
+    def _sample(
+        self, points: Floats, deriv: int, size: int, rng: Seed
+    ) -> tuple[Iterator[Batch], Ints]:
+        """A stream of draws, and the place of each in the result."""
+        rng = np.random.default_rng(rng)
+        order = rng.permutation(size)
+        return self._distribution.sample(points, deriv, size, rng), order
 
     def _range(self, a: Any, b: Any) -> tuple[float, float]:
         """Two values of x, which default to the ends of the data."""

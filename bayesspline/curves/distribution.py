@@ -49,6 +49,10 @@ class CurveDistribution(Protocol):
     def smoothness(self) -> float:
         """The highest derivative that has a finite variance."""
 
+    @property
+    def size(self) -> int:
+        """The number of nodes: components of a mixture, or draws."""
+
     def mean(self, points: Floats, deriv: int) -> Floats:
         """The mean."""
 
@@ -65,6 +69,11 @@ class CurveDistribution(Protocol):
         self, points: Floats, deriv: int, size: int, rng: np.random.Generator
     ) -> Iterator[Batch]:
         """Stream joint draws, in an order that need not be random."""
+
+    def sample_nodes(
+        self, points: Floats, deriv: int, counts: Ints, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        """Stream counts[k] draws from node k, in order of k."""
 
     def integral(self, a: float, b: float, sign: float) -> Marginal:
         """`sign` times the integral from a to b > a."""
@@ -114,6 +123,10 @@ class Mixture:
     @property
     def smoothness(self) -> float:
         return self.process.smoothness
+
+    @property
+    def size(self) -> int:
+        return len(self.components.weights)
 
     def _room(self, *shape: int) -> Floats:
         return np.empty((*shape, *self.components.weights.shape[1:]))
@@ -180,7 +193,6 @@ class Mixture:
     def sample_nodes(
         self, points: Floats, deriv: int, counts: Ints, rng: np.random.Generator
     ) -> Iterator[Batch]:
-        """Stream counts[k] draws from component k."""
         variances, dof = self.components.noise_variance
         for node, mean, deviation in (self.errors or self.process).sample(
             points, self.components.rho, counts, deriv, rng

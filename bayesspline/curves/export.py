@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 # Independent draws need no chains, but ArviZ's diagnostics do.
 CHAINS = 4
+# That of the stored trees. One that states none is of version 1.
+FORMAT_VERSION = 2
 
 
 def whole_chains(size: int) -> int:
@@ -47,5 +49,5 @@ def data_tree(
         own = {name: [along] for name in variables}
         groups[group] = dict_to_dataset(variables, dims=own, coords=coords, sample_dims=[])
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs.update(inference_library="bayesspline", **attrs)
+    tree.attrs.update(inference_library="bayesspline", format_version=FORMAT_VERSION, **attrs)
     return tree

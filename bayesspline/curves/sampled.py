@@ -1,13 +1,17 @@
 """The posterior of a curve that is known through draws of its coefficients."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesspline.arrays import Floats
-from bayesspline.basis.ppform import PPForm
+from bayesspline.arrays import Floats, Ints
+from bayesspline.basis.ppform import PPForm, shifted
+from bayesspline.basis.tails import Tails
 from bayesspline.compiling import compiled
 from bayesspline.curves import student
 from bayesspline.curves.distribution import Batch, NewRows
@@ -54,24 +58,90 @@ def sample_limits(draws: Floats, tail: float, noise: Floats | None = None) -> Fl
     return student.limits(draws, noise, np.full(draws.shape[1], 1 / draws.shape[1]), np.inf, tail)
 
 
+def prior_draws(seed: Sequence[int], count: int, sd: Floats) -> Floats:
+    """`count` rows of normal draws with a mean of exactly zero, and an `sd` for each draw.
+
+    A seed gives the same first rows whatever the count.
+    """
+    draws = np.random.default_rng(seed).standard_normal((count, sd.shape[-1])) * sd
+    return np.asarray(draws - draws.mean(axis=1, keepdims=True))
+
+
+def seed_of(*names: Any) -> tuple[int, ...]:
+    """A seed for names or labels. A whole number gives one seed, as an integer or as a float."""
+    return tuple(zlib.crc32(_spelling(name).encode()) for name in names)
+
+
+def _spelling(name: Any) -> str:
+    if isinstance(name, tuple):
+        return ", ".join(map(_spelling, name))
+    return str(name).removesuffix(".0")
+
+
 @dataclass(frozen=True)
-class SampledDistribution:
-    """A `CurveDistribution` from equally weighted draws: `coef` is (table's functions, draws)."""
+class SampledSpline:
+    """Draws of a spline: `coef` is (functions of `ppform`, draws).
+
+    Beyond the knots, each draw adds its own path of `tails`, times its `tail_sd`: one, or a row
+    for each side.
+    """
 
     ppform: PPForm
     coef: Floats
+    tails: Tails | None = None
+    tail_sd: Any = 0.0
+    seed: tuple[int, ...] = ()
+
+    def __neg__(self) -> "SampledSpline":
+        return replace(self, coef=-self.coef, tail_sd=-self.tail_sd)
+
+    def _wandering(self, points: Floats, deriv: int, draws: Ints | slice) -> Floats | float:
+        if self.tails is None or not self.tails.beyond(points).any():
+            return 0.0
+        columns = self.tails.columns(points, deriv)
+        sd = np.resize(self.tail_sd, (columns.shape[1], self.coef.shape[1]))
+        return columns @ prior_draws(self.seed, columns.shape[1], sd)[:, draws]
+
+    def at(self, points: Floats, deriv: int = 0, draws: Ints | slice = slice(None)) -> Floats:
+        """Some draws' values, of shape (points, draws)."""
+        values = self.ppform.sparse(*self.ppform.local(points, deriv)) @ self.coef[:, draws]
+        values += self._wandering(points, deriv, draws)
+        return np.asarray(values)
+
+    def integral(self, a: float, b: float) -> Floats:
+        """Each draw's integral from a to b > a."""
+        ends = np.zeros((2, 1)) + self._wandering(np.array([a, b]), -1, slice(None))
+        return np.asarray(self.ppform.integrals(a, b) @ self.coef + ends[1] - ends[0])
+
+
+@dataclass(frozen=True)
+class SampledDistribution:
+    """A `CurveDistribution` from equally weighted draws of a sum of splines."""
+
+    splines: tuple[SampledSpline, ...]
     sigma: Floats | None = None
 
     @property
     def smoothness(self) -> float:
-        return self.ppform.degree
+        return max(spline.ppform.degree for spline in self.splines)
+
+    @property
+    def size(self) -> int:
+        return int(self.splines[0].coef.shape[1])
+
+    def _at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        return reduce(np.add, (spline.at(points, deriv, draws) for spline in self.splines))
 
     def _chunks(self, points: Floats, deriv: int) -> Iterator[tuple[slice, Floats]]:
-        for where in track(slices(len(points), 8 * CHUNK // self.coef.shape[1]), "Evaluating"):
-            yield where, self.ppform.sparse(*self.ppform.local(points[where], deriv)) @ self.coef
+        for where in track(slices(len(points), 8 * CHUNK // self.size), "Evaluating"):
+            yield where, self._at(points[where], deriv)
 
     def mean(self, points: Floats, deriv: int) -> Floats:
-        return self.ppform.evaluate(points, self.coef.mean(axis=1, keepdims=True), deriv)[:, 0]
+        means = (
+            spline.ppform.evaluate(points, spline.coef.mean(axis=1, keepdims=True), deriv)[:, 0]
+            for spline in self.splines
+        )
+        return reduce(np.add, means)
 
     def sd(self, points: Floats, deriv: int) -> Floats:
         return np.concatenate([values.std(axis=1) for _, values in self._chunks(points, deriv)])
@@ -95,22 +165,45 @@ class SampledDistribution:
     def sample(
         self, points: Floats, deriv: int, size: int, rng: np.random.Generator
     ) -> Iterator[Batch]:
-        # No draw repeats until every one has been used.
-        chosen = np.resize(rng.permutation(self.coef.shape[1]), size)
-        design = self.ppform.sparse(*self.ppform.local(points, deriv))
-        for batch in slices(size, 4 * CHUNK // len(points)):
+        counts = np.bincount(choose_draws(self.size, size, rng), minlength=self.size)
+        return self.sample_nodes(points, deriv, counts, rng)
+
+    def sample_nodes(
+        self, points: Floats, deriv: int, counts: Ints, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        chosen = np.repeat(np.arange(self.size), counts)
+        for batch in slices(len(chosen), max(16 * CHUNK // len(points), 16)):
             node = chosen[batch]
-            yield Batch(
-                design @ self.coef[:, node],
-                np.zeros(len(node)) if self.sigma is None else self.sigma[node],
-                node,
-            )
+            sigma = np.zeros(len(node)) if self.sigma is None else self.sigma[node]
+            yield Batch(self._at(points, deriv, node), sigma, node)
 
     def integral(self, a: float, b: float, sign: float) -> Marginal:
-        return Sampled(sign * self.ppform.integrals(a, b) @ self.coef)
+        return Sampled(sign * reduce(np.add, (spline.integral(a, b) for spline in self.splines)))
 
     def difference(self, a: float, b: float, sign: float) -> Marginal:
-        return Sampled(sign * np.diff(self.ppform.evaluate(np.array([a, b]), self.coef), axis=0))
+        return Sampled(sign * np.diff(self._at(np.array([a, b]), 0), axis=0))
 
     def polynomial(self) -> "PPoly":
-        return self.ppform.polynomial(self.coef.mean(axis=1))
+        from scipy.interpolate import PPoly
+
+        parts = [spline.ppform.polynomial(spline.coef.mean(axis=1)) for spline in self.splines]
+        if len(parts) == 1:
+            return parts[0]
+        breaks = np.concatenate([part.x for part in parts])
+        if period := self.splines[0].ppform.period:
+            start = parts[0].x[0]
+            breaks = np.append(self.splines[0].ppform.wrap(breaks), start + period)
+        breaks = np.unique(breaks)
+        # Each piece is read at its middle, where rounding cannot give its neighbour.
+        half, powers = np.diff(breaks) / 2, range(int(self.smoothness) + 1)
+        taylor = [self.mean(breaks[:-1] + half, k) / math.factorial(k) for k in powers]
+        coefs = shifted(np.column_stack(taylor), -half).T[::-1]
+        return PPoly(coefs, breaks, parts[0].extrapolate)
+
+
+def choose_draws(held: int, size: int, rng: int | np.random.Generator | None) -> Ints:
+    """Which of a model's draws to return. None repeats until every one has been used.
+
+    With no seed the choice is always the same, so that the curves of one model are joint.
+    """
+    return np.resize(np.random.default_rng(0 if rng is None else rng).permutation(held), size)

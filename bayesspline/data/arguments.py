@@ -82,8 +82,8 @@ def suggest(wrong: Any, options: Iterable[Any]) -> str:
 
 def flag(name: str, value: Any) -> bool:
     """Check that an argument is True or False."""
-    if not isinstance(value, int | np.bool_):
-        raise TypeError(f"{name} must be True or False, not a {type(value).__name__}.")
+    if not (isinstance(value, int | np.bool_) and value in (0, 1)):
+        raise TypeError(f"{name} must be True or False, not {value!r:.40}.")
     return bool(value)
 
 

@@ -147,10 +147,10 @@ class Axis:
 
 def select(data: Any, value: Any, name: str) -> tuple[Any, str]:
     """Resolve an argument that may name a column of `data`. Returns its values and its label."""
+    names = [] if data is None else column_names(data)
     if isinstance(value, str) or (data is not None and isinstance(value, int)):
         if data is None:
             raise ValueError(f"{name}={value!r} names a column, so pass the table too, as data=.")
-        names = column_names(data)
         if value not in names and value in index_names(data):
             return data.index.get_level_values(value).to_series(data.index), str(value)
         if value not in names:

@@ -32,6 +32,12 @@ def read_labels(values: Any, name: str) -> "pd.Index":
     return labels
 
 
+def is_factor(values: Any) -> bool:
+    """Whether a column holds labels, and not numbers."""
+    marked = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
+    return str(marked).endswith("CATEGORICAL") or read_labels(values, "").dtype.kind not in "iuf"
+
+
 def storable(values: Any) -> np.ndarray:
     """Values as a file can hold them: numbers or plain dates as they are, and else text."""
     values = np.asarray(values)
@@ -68,3 +74,16 @@ class Levels:
                     )
         codes[codes < 0] = len(self) + labels[codes < 0].factorize(use_na_sentinel=False)[0]
         return np.asarray(codes)
+
+    def known_codes(self, labels: "pd.Index", name: str) -> Ints:
+        """`codes`, for a factor that cannot take new levels."""
+        codes = self.codes(labels)
+        if labels.hasnans:
+            raise ValueError(f"{name} is undefined in some rows.")
+        if (codes >= len(self)).any():
+            (new,) = labels[[codes.argmax()]].tolist()
+            raise ValueError(
+                f"{name} has a level that the fit never saw: {new!r}. It knows "
+                f"{self.labels[:20].tolist()}. Only re() and groups= predict new levels."
+            )
+        return codes

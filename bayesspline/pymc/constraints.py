@@ -9,9 +9,18 @@ from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
 from bayesspline.basis.spaces import SplineSpace
 from bayesspline.basis.splines import BSpline
+from bayesspline.data import arguments
 
 # The derivative that each constraint bounds, and its sign.
 CONSTRAINTS = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
+
+
+def penalty_for(constraint: Any, basis: Any, penalty: Any, groups: Any) -> Any:
+    """Check the argument `constraint`, and return the penalty that goes with it."""
+    order = CONSTRAINTS[arguments.one_of("constraint", constraint, CONSTRAINTS)][0]
+    if groups is not None:
+        raise ValueError("constraint= is for a single curve, so it cannot go with groups=.")
+    return order + 1 if penalty is None and getattr(basis, "degree", 3) > order else penalty
 
 
 def check(constraint: str, basis: Basis) -> None:

@@ -14,14 +14,6 @@ from bayesspline.pymc import tensors
 from bayesspline.smoothing.noise import check_scale
 
 
-def read_scale(name: str, value: Any, power: int = 2, vector: bool = False) -> Any:
-    """`tensors.positive`, for a value that will be raised to a power."""
-    tensor = tensors.positive(name, value, vector)
-    if not tensors.is_tensor(value):
-        check_scale(name, read_numbers(value, name), power)
-    return tensor
-
-
 class SplineCov(pm.gp.cov.Covariance):
     """The covariance sigma^2 / lam * K(s, t) of a smoothing spline, plus that of its polynomial.
 
@@ -65,7 +57,9 @@ class SplineCov(pm.gp.cov.Covariance):
         super().__init__(input_dim, [arguments.whole("active_dims", columns[0], 0, input_dim - 1)])
         self.penalty = arguments.whole("penalty", penalty, 1, 20)
         self.origin = tensors.real("origin", origin)
-        self.variance = read_scale("sigma", sigma) ** 2 / read_scale("lam", lam, power=1)
+        self.variance = tensors.positive("sigma", sigma) ** 2 / tensors.positive(
+            "lam", lam, power=1
+        )
         scale = tensors.real("polynomial_scale", polynomial_scale, vector=True)
         if not tensors.is_tensor(polynomial_scale):
             sds = read_numbers(polynomial_scale, "polynomial_scale")

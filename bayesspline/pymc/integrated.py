@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
 from bayesspline.curves.distribution import CurveDistribution, Mixture, Nodes
-from bayesspline.curves.sampled import SampledDistribution
+from bayesspline.curves.sampled import SampledDistribution, SampledSpline
 from bayesspline.data import arguments
 from bayesspline.progress import track
 from bayesspline.pymc.ops import Deviance
@@ -83,7 +83,7 @@ class InBasis:
 
     def __init__(self, x: Floats, basis: Basis) -> None:
         knots, counts = np.unique(x, return_counts=True)
-        self._space = basis.space
+        self._space, self._tails = basis.space, basis.tails
         modes = Modes.of(basis, knots, counts.astype(float))
         self._modes = np.hstack([modes.unpenalised, modes.penalised])
         self._free = modes.unpenalised.shape[1]
@@ -164,9 +164,13 @@ class InBasis:
         """The curve's posterior: one exact conditional draw for each draw."""
         coef = np.column_stack([coef for _, _, coef in self._conditionals(draws, rng)])
         sigma = np.broadcast_to(draws.precision[:, 0] ** -0.5, draws.size)
-        return SampledDistribution(
-            self._space.ppform, self._space.expand(self._modes @ coef), sigma
+        # Each tail takes the prior variance at its own end.
+        tail_sd = np.sqrt(np.broadcast_to(draws.variance[:, [0, -1]].T, (2, draws.size)))
+        coef = self._space.expand(self._modes @ coef)
+        spline = SampledSpline(
+            self._space.ppform, coef, self._tails, tail_sd, (int(rng.integers(2**32)),)
         )
+        return SampledDistribution((spline,), sigma)
 
     def at_cases(
         self, draws: Parameters, rng: np.random.Generator

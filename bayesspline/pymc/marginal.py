@@ -10,13 +10,12 @@ from pymc.distributions.dist_math import check_parameters
 
 from bayesspline.basis.base import Basis, bind
 from bayesspline.basis.penalties import Penalty
-from bayesspline.curves.component import SampledCurve, Setting
+from bayesspline.curves.component import Domain, SampledCurve
 from bayesspline.curves.curve import Seed
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.data.observations import Observations, Rows
 from bayesspline.pymc import tensors
-from bayesspline.pymc.covariance import read_scale
 from bayesspline.pymc.integrated import AllKnots, InBasis
 from bayesspline.single.fitting import state_order
 from bayesspline.smoothing import loo
@@ -89,18 +88,20 @@ class MarginalSpline:
             if basis is None
             else InBasis(data.x[knot], basis)
         )
-        self._setting = Setting(data.query, data.rows.axis, (data.rows.x_label, name), basis)
+        self._domain = Domain(data.query, data.rows.axis, (data.rows.x_label, name), basis)
 
-        sigma = self._by_case("sigma", read_scale("sigma", sigma, vector=True))
+        sigma = self._by_case("sigma", tensors.positive("sigma", sigma, vector=True))
         self._mu = self._by_case("mu", tensors.real("mu", mu, vector=True))
         if not tensors.is_tensor(mu):
             check_scale("mu", np.nanmax(np.abs(read_numbers(mu, "mu")), initial=1.0))
         typical = pt.exp(pt.log(sigma).mean()) if sigma.ndim else sigma
         if amplitude is None:
-            lam = self._by_case("lam", read_scale("lam", lam, power=1, vector=True))
+            lam = self._by_case("lam", tensors.positive("lam", lam, power=1, vector=True))
             self._variance = typical**2 / lam
         else:
-            amplitude = self._by_case("amplitude", read_scale("amplitude", amplitude, vector=True))
+            amplitude = self._by_case(
+                "amplitude", tensors.positive("amplitude", amplitude, vector=True)
+            )
             self._variance = amplitude**2 / self._curve.unit
         # Rows that duplicate each other are one case, with the sum of their weights.
         self._precision = (
@@ -203,7 +204,7 @@ class MarginalSpline:
         distribution = self._curve.distribution(draws, np.random.default_rng(rng))
         return SampledCurve(
             distribution,
-            self._setting,
+            self._domain,
             scalars,
             points=points,
             predicts=self._plain and not self._precision.ndim,

@@ -1,6 +1,7 @@
 """`Spline`: a curve with Omega as its prior precision, for any likelihood."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,24 @@ import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 
 from bayesspline.arrays import Floats
-from bayesspline.basis.base import DEFAULT_SIZE, Basis, bind
+from bayesspline.basis.base import Basis
 from bayesspline.basis.penalties import Penalty
-from bayesspline.basis.splines import BSpline
-from bayesspline.curves.component import SampledCurve, Setting
+from bayesspline.curves.component import Domain, SampledCurve
 from bayesspline.curves.curve import Seed
-from bayesspline.curves.sampled import SampledDistribution
+from bayesspline.curves.sampled import SampledDistribution, seed_of
 from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, read_column, select
-from bayesspline.data.groups import Levels, read_labels, storable
+from bayesspline.data.groups import read_labels, storable
 from bayesspline.data.query import Query
 from bayesspline.pymc import constraints, tensors, traces
 from bayesspline.pymc.blocks import NU, Block, registry
 from bayesspline.solvers.spectral.modes import Modes
+from bayesspline.terms.base import Input, Setting
+from bayesspline.terms.smooth import Smooth
+from bayesspline.terms.wrappers import Grouped, Learner
 
-GROUP_SIZE = 10
-# The sd of the half-normal prior on the spread of the groups' log amplitudes.
-_SPREAD = 0.5
+# The sd of the half-normal prior on the sd of the groups' log amplitudes.
+_POOLING_SD = 0.5
 # Up to this many functions, a dense design is quicker than gathering the non-zero ones.
 _DENSE = 64
 _UNSEEN = CheckAndRaise(
@@ -103,16 +105,21 @@ class Spline:
                 "Give exactly one of prior_scale=, amplitude=, or lam= with sigma=. No default "
                 "can know the curve's units: prior_scale is the typical size of its variation."
             )
-        counts = self._read_rows(x, groups, basis, penalty, constraint)
-        self._modes = Modes.of(
-            self.basis, self._setting.rows.points, counts, arguments.flag("center", center)
-        )
+        if constraint is not None:
+            penalty = constraints.penalty_for(constraint, basis, penalty, groups)
+        center = arguments.flag("center", center)
+        counts = self._learn(x, groups, center, basis=basis, penalty=penalty)
+        if constraint is not None:
+            constraints.check(constraint, self.basis)
+        self._constrained = constraint is not None
         self._partial = arguments.one_of("pooling", pooling, ["shared", "partial"]) == "partial"
         if self._partial and self._levels is None:
             raise ValueError('pooling="partial" needs groups=.')
         given = {"amplitude": amplitude, "lam": lam, "sigma": sigma}
         given = {
-            key: tensors.positive(key, value) for key, value in given.items() if value is not None
+            key: tensors.positive(key, value, 1 if key == "lam" else 2)
+            for key, value in given.items()
+            if value is not None
         }
         scale = (
             self._typical_scale(prior_scale, given)
@@ -130,8 +137,8 @@ class Spline:
         self._add_hyperparameters(given, scale, counts.sum())
         coef = self._add_coefficients(fixed_sd, scale * (2 if prior_scale else 10))
         if constraint:
-            design = self.basis.space.design(self._setting.rows.points)
-            flat = Modes.of(self.basis, self._setting.rows.points, counts).unpenalised
+            design = self.basis.space.design(self._domain.rows.points)
+            flat = Modes.of(self.basis, self._domain.rows.points, counts).unpenalised
             coef = constraints.constrain(
                 coef,
                 constraint,
@@ -149,40 +156,34 @@ class Spline:
         self._signature = pm.Data(f"{name}_signature", traces.signature(self.basis))
         self._new_groups: dict[Any, Any] = {}
 
-    def _read_rows(self, x: Any, groups: Any, basis: Any, penalty: Any, constraint: Any) -> Floats:
-        """Place the knots, and return the number of rows at each distinct x."""
+    def _learn(self, x: Any, groups: Any, center: bool, **options: Any) -> Floats:
+        """Make the term that `gam` would. Returns the number of rows at each distinct x."""
         label = select(None, x, "x")[1]
         column = read_column(tensors.present_value(x, self._model), "x")
-        axis = Axis.of(column)
-        rows = Query.of(column, axis.numbers(column))
+        rows = Query.of(column, Axis.of(column).numbers(column))
         if len(rows.points) < 2:
             raise ValueError(
                 "x needs at least two distinct values to place knots. If x is random, give "
                 "numbers that span it here, and the variable to the call."
             )
-        self._levels = (
-            None
-            if groups is None
-            else Levels.of(self._labels(tensors.present_value(groups, self._model), len(rows)))
-        )
-        if constraint is not None:
-            order = constraints.CONSTRAINTS[
-                arguments.one_of("constraint", constraint, constraints.CONSTRAINTS)
-            ][0]
-            if groups is not None:
-                raise ValueError("constraint= is for a single curve, so it cannot go with groups=.")
-            if penalty is None and getattr(basis, "degree", 3) > order:
-                penalty = order + 1
-        if basis is None:
-            # At this rate the basis's bias stays below the error of a cubic spline as n grows.
-            size = max(DEFAULT_SIZE, round(10 * len(rows) ** (2 / 9)))
-            size = size if groups is None else GROUP_SIZE
-            basis = BSpline(n_basis=min(size, len(rows.points) + 2))
-        self.basis = bind(basis, rows.points, axis, penalty)
-        if constraint is not None:
-            constraints.check(constraint, self.basis)
-        self._setting = Setting(rows, axis, (label, self._name), self.basis)
-        return np.bincount(rows.places[rows.places >= 0]).astype(float)
+        known = rows.places >= 0
+        # A row with no x stands at a known one, with no weight.
+        inputs = {
+            "x": Input(
+                "x", column.take(np.where(known, np.arange(len(rows)), known.argmax())).given()
+            )
+        }
+        setting = Setting(self._name, inputs, 1.0 * known, center=center, refinable=False)
+        learn: Learner = partial(Smooth.learn, **options)
+        if groups is not None:
+            labels = self._labels(tensors.present_value(groups, self._model), len(rows))
+            inputs["groups"] = Input("groups", labels)
+        term = learn(setting) if groups is None else Grouped.around(learn, setting)
+        assert term.smooth is not None
+        self._smooth, self._levels = term.smooth, term.levels
+        self.basis, self._modes = self._smooth.basis, self._smooth.modes
+        self._domain = Domain(rows, self.basis.axis, (label, self._name), self.basis)
+        return np.bincount(rows.places[known]).astype(float)
 
     @staticmethod
     def _labels(groups: Any, count: int | None) -> Any:
@@ -198,7 +199,9 @@ class Spline:
     def _typical_scale(self, prior_scale: float | None, given: dict[str, Any]) -> float:
         """A number of the size of the curve's variation."""
         if prior_scale is not None:
-            return arguments.positive("prior_scale", prior_scale)
+            scale = arguments.positive("prior_scale", prior_scale)
+            tensors.positive("prior_scale", scale)
+            return scale
         return float(tensors.present_value(given.get("amplitude", given.get("sigma")), self._model))
 
     def _add_hyperparameters(self, given: dict[str, Any], scale: float, rows: float) -> None:
@@ -224,15 +227,17 @@ class Spline:
             for key, value in derived.items()
         }
         self._amplitude = amplitude
-        self._spread = pm.HalfNormal(f"{name}_amplitude_spread", _SPREAD) if self._partial else None
+        self._pooling_sd = (
+            pm.HalfNormal(f"{name}_amplitude_spread", _POOLING_SD) if self._partial else None
+        )
 
     def _amplitudes(self, prefix: str, count: int) -> Any:
         """A column of the amplitudes of some groups."""
-        if self._spread is None:
+        if self._pooling_sd is None:
             return self._amplitude
         return (
             self._amplitude
-            * pt.exp(self._spread * pm.Normal(f"{prefix}_amplitude_z", shape=count))[:, None]
+            * pt.exp(self._pooling_sd * pm.Normal(f"{prefix}_amplitude_z", shape=count))[:, None]
         )
 
     def _add_coefficients(self, fixed_sd: Any, scale: float) -> Any:
@@ -289,9 +294,8 @@ class Spline:
         unseen = labels[codes >= len(self._levels)].unique()
         if len(fresh := [label for label in unseen if label not in self._new_groups]):
             prefix = f"{self._name}_new{len(self._new_groups)}"
-            width = self._modes.unpenalised.shape[1] + self._modes.penalised.shape[1]
             with self._model:
-                normals = pm.Normal(f"{prefix}_z", shape=(len(fresh), width))
+                normals = pm.Normal(f"{prefix}_z", shape=(len(fresh), self._smooth.width))
                 coef = self._from_prior(
                     self._amplitudes(prefix, len(fresh)), self._polynomial_sd, normals
                 )
@@ -312,7 +316,7 @@ class Spline:
         deriv
             The order of the derivative.
         """
-        space, axis = self.basis.space, self._setting.axis
+        space, axis = self.basis.space, self._domain.axis
         deriv = arguments.whole(
             f"For a basis of degree {self.basis.degree}, deriv", deriv, 0, self.basis.degree
         )
@@ -320,9 +324,14 @@ class Spline:
             raise ValueError("Call a grouped spline as f(x, groups), and any other as f(x).")
         if tensors.is_tensor(x):
             count, shape = None, x.shape
-            columns, values = tensors.local(
-                space.ppform, x.ravel().astype("float64") - axis.epoch_offset, deriv
+            # Large integers are exact only until they become floats.
+            large = "int" in x.dtype and isinstance(axis.origin, int)
+            shifted = (
+                x - np.array(axis.origin, x.dtype)
+                if large
+                else x.astype("float64") - axis.epoch_offset
             )
+            columns, values = tensors.local(space.ppform, shifted.ravel().astype("float64"), deriv)
         else:
             numbers, shape = axis.read(x, "x")[1], np.shape(x)[:1]
             if np.isnan(numbers).any():
@@ -366,30 +375,33 @@ class Spline:
         notes = self._notes(idata, coef, scalars["amplitude"])
         for note in notes:
             warnings.warn(note, stacklevel=2)
+        amplitude, rng = scalars["amplitude"], np.random.default_rng(rng)
         if self._levels is not None:
             (code,) = self._levels.codes(read_labels([group], "group"))
+            amplitude = amplitude * self._amplitude_factor(idata, code, rng)
             if code < len(self._levels):
                 coef = coef[:, code]
             else:
-                coef = self._new_curves(idata, scalars["amplitude"], np.random.default_rng(rng))
+                coef = self._new_curves(idata, amplitude, rng)
                 notes.append(f"The group {group!r} is new, so its curve is drawn from the prior.")
-        return SampledCurve(
-            SampledDistribution(self.basis.ppform, self.basis.space.expand(coef.T)),
-            self._setting,
-            scalars,
-            notes,
-        )
+        # Paths of the prior beyond the knots would break a constraint.
+        amplitude = 0 * amplitude if self._constrained else amplitude
+        stable, seed = self.basis.space.expand(coef.T), seed_of(self.coef.name, group)
+        distribution = SampledDistribution((self._smooth.sampled(stable, amplitude, seed),))
+        return SampledCurve(distribution, self._domain, scalars, notes)
+
+    def _amplitude_factor(self, idata: Any, code: int, rng: np.random.Generator) -> Floats | float:
+        """Draws of a group's amplitude over the common one."""
+        if self._pooling_sd is None:
+            return 1.0
+        z = tensors.draws_of(idata, self._model.name_for(f"{self._name}_amplitude_z"))
+        own = z[:, code] if code < z.shape[1] else rng.standard_normal(len(z))
+        return np.exp(tensors.draws_of(idata, self._pooling_sd.name) * own)
 
     def _new_curves(self, idata: Any, amplitude: Floats, rng: np.random.Generator) -> Floats:
         (sd,) = tensors.over_draws([pt.atleast_1d(self._polynomial_sd)], self._model, idata)
-        if self._spread is not None:
-            amplitude = amplitude * np.exp(
-                tensors.draws_of(idata, self._spread.name) * rng.standard_normal(len(amplitude))
-            )
-        width = self._modes.unpenalised.shape[1] + self._modes.penalised.shape[1]
-        return self._from_prior(
-            amplitude[:, None], sd, rng.standard_normal((len(amplitude), width))
-        )
+        normals = rng.standard_normal((len(amplitude), self._smooth.width))
+        return self._from_prior(amplitude[:, None], sd, normals)
 
     def _notes(self, idata: Any, coef: Floats, amplitude: Floats) -> list[str]:
         notes = []
@@ -399,7 +411,7 @@ class Spline:
                 "The trace has divergences. If it was sampled without "
                 "bayesspline.pymc.precondition(), call that before pm.sample()."
             )
-        places = self.basis.ppform.distinct(self._setting.rows.points)
+        places = self.basis.ppform.distinct(self._domain.rows.points)
         if self.basis.n_basis < places and traces.is_cramped(self._modes, coef, amplitude):
             notes.append(
                 f"The basis of {self._name!r} is too small: the curve uses nearly all of its "

@@ -1,4 +1,4 @@
-"""Between NumPy and PyTensor: evaluating a table, and reading values out of models and traces."""
+"""Between NumPy and PyTensor: evaluating a pp-form, and reading values out of models and traces."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +15,7 @@ from bayesspline.arrays import Floats
 from bayesspline.basis.ppform import PPForm
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
+from bayesspline.smoothing.noise import check_scale
 
 # For graphs that run a few times, where compiling would cost more than it saves.
 INTERPRETED = "FAST_COMPILE"
@@ -63,13 +64,14 @@ def real(name: str, value: Any, vector: bool = False) -> Any:
     return tensor
 
 
-def positive(name: str, value: Any, vector: bool = False) -> Any:
-    """`real`, for a value that must be positive."""
+def positive(name: str, value: Any, power: int = 2, vector: bool = False) -> Any:
+    """`real`, for a value that must be positive, and that will be raised to a power."""
     if not is_tensor(value):
         if not (vector and np.ndim(value)):
             arguments.positive(name, value)
         elif (read_numbers(value, name) <= 0).any():
             raise ValueError(f"{name} must be positive and finite.")
+        check_scale(name, read_numbers(value, name), power)
     return real(name, value, vector)
 
 

@@ -1,6 +1,8 @@
 """What an additive model predicts, reports and exports."""
 
+import _thread
 import pickle
+import threading
 
 import arviz as az
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesspline as bsp
-from tests.additive.samples import RNG, D
+from tests.additive.samples import D
 from tests.samples import GRID
 
 
@@ -25,7 +27,8 @@ def test_curves_by_level_and_varying_coefficients():
     assert_allclose(band.mean, b - a)
     assert len(model.plot()) == 2
     varying = bsp.gam(
-        "w ~ s(x, by=z)", D.assign(w=1e3 * np.cos(D.x) * D.z + 50 * RNG.normal(size=240))
+        "w ~ s(x, by=z)",
+        D.assign(w=1e3 * np.cos(D.x) * D.z + np.random.default_rng(0).normal(0, 50, 240)),
     )
     assert_allclose(varying.term("s(x, by=z)").mean(GRID), 1e3 * np.cos(GRID), atol=70)
 
@@ -172,3 +175,32 @@ def test_a_new_group_has_the_sd_of_the_groups():
     draws = model.to_arviz(pd.DataFrame({"g": [99]})).posterior
     scores = (draws["mean_of_y"] - draws["Intercept"]) / draws["re(g) sd"]
     assert stats.kstest(scores.values.ravel(), "norm").statistic < 0.02
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_the_export_has_distinct_chains_whose_ess_is_honest(family):
+    posterior = bsp.gam("count ~ z + s(x)", D, family, ess=400).to_arviz().posterior
+    amplitude = posterior["s(x) amplitude"]
+    assert len(np.unique(amplitude, axis=0)) == 4
+    assert float(az.ess(amplitude.to_dataset())["s(x) amplitude"]) < 1.2 * len(np.unique(amplitude))
+
+
+def test_arviz_draws_a_rootogram_of_counts():
+    tree = bsp.gam("count ~ s(x)", D, "poisson", ess=100).to_arviz()
+    assert az.plot_ppc_rootogram(tree).viz["figure"].item().axes
+
+
+def test_a_result_holds_its_rows_and_draws_and_no_more():
+    rng = np.random.default_rng(0)
+    model = bsp.gam("y ~ s(x)", {"x": rng.random(100_000), "y": rng.random(100_000)})
+    model.term("s(x)"), model.summary()
+    assert len(pickle.dumps(model)) < 5 * 800_000 + 2 * 22 * 2000 * 8
+
+
+def test_ctrl_c_stops_a_grouped_fit():
+    table = pd.concat([D.assign(g=D.g + 12 * k, y=D.y + D.z * k / 99) for k in range(99)])
+    bsp.gam("y ~ s(x, groups=g)", D, ess=100)
+    for delay in 0.2, 0.3, 0.4:
+        threading.Timer(delay, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            bsp.gam("y ~ s(x) + s(x, groups=g)", table, ess=10_000)

@@ -1,5 +1,6 @@
 """One contract for every basis, and each basis against its definition."""
 
+import math
 import pickle
 
 import numpy as np
@@ -64,6 +65,14 @@ def test_omega_is_the_integral_and_its_null_space_is_right(basis):
         assert np.linalg.matrix_rank(null) == null.shape[1] == basis.n_basis - rank
 
 
+def tail_variance(basis, x, order, lam):
+    """That of an integrated Wiener process which leaves the knots, in the bases that have one."""
+    if not lam or type(basis) not in (bsp.BSpline, bsp.NaturalSpline):
+        return 0 * x
+    distance = np.abs(x - np.clip(x, basis.knots[0], basis.knots[-1]))
+    return distance ** (2 * order - 1) / (2 * order - 1) / math.factorial(order - 1) ** 2 / lam
+
+
 @every_basis
 def test_fit_is_the_formula(basis):
     weights, at = np.linspace(0.5, 3, 60), np.linspace(-3, 13, 30)
@@ -76,7 +85,8 @@ def test_fit_is_the_formula(basis):
         assert_allclose(
             [post.mean(at), post.to_scipy()(at)], [new @ post.coef] * 2, rtol=1e-10, atol=1e-9
         )
-        assert_allclose(post.sd(at), 0.3 * np.sqrt(np.diag(new @ inverse @ new.T)), rtol=1e-6)
+        variance = np.diag(new @ inverse @ new.T) + tail_variance(post.basis, at, penalty, lam)
+        assert_allclose(post.sd(at), 0.3 * np.sqrt(variance), rtol=1e-6)
         kernel = new @ inverse @ N.T * weights
         assert_allclose(post.equivalent_kernel(at), kernel, atol=1e-6, rtol=1e-5)
         band = post.band(at, kind="confidence")
@@ -87,9 +97,10 @@ def test_fit_is_the_formula(basis):
     fine = np.linspace(-4, 24, 280_001)
     loadings = design(post.basis, (fine[1:] + fine[:-1]) / 2).sum(axis=0) * 1e-4
     area = post.integral(-4, 24)
+    beyond = tail_variance(post.basis, np.array([-4, 24]), penalty and penalty + 1, lam).sum()
     assert_allclose(
         [area.mean(), area.sd()],
-        [loadings @ coef, 0.3 * np.sqrt(loadings @ inverse @ loadings)],
+        [loadings @ coef, 0.3 * np.sqrt(loadings @ inverse @ loadings + beyond)],
         rtol=1e-6,
     )
 

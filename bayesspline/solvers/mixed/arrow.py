@@ -4,13 +4,14 @@ The precision is an arrow: groups meet only through the shared coefficients. Fac
 linear in the number of groups, with the different priors as the innermost, vectorised loop.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.compiling import compiled, inlined
 from bayesspline.progress import slices, track
+from bayesspline.solvers.mixed.system import GaussianSystem, Solved
 
 _LANES = 32
 
@@ -69,29 +70,26 @@ def _back(factor: Floats, values: Floats) -> None:
 
 
 @compiled
-def _solve(
-    shared: Floats, groups: Floats, prior: Floats, own_prior: Floats, normals: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The log determinant, the residual sum of squares, and, given normals, a mean and a deviation.
+def _eliminate(
+    shared: Floats, groups: Floats, prior: Floats, factors: Floats, top: Floats, log_det: Floats
+) -> None:
+    """Factor each group into `factors`, and then the shared coefficients into `top`.
 
-    `shared` is (P + 1, P + 1, lanes), the Gram matrix of the shared columns and y, and is
-    overwritten. `groups` is (G, K + P + 1, K): each group's own columns against themselves,
-    the shared ones and y.
+    `shared` has an axis of lanes, and ends with the penalised sum of squares as its last entry.
+    If `factors` has room for only one group, each overwrites the one before.
     """
-    size = len(prior)
+    size = len(shared) - 1
     count, height, own = groups.shape
     # The compiler vectorises a loop only if it cannot see its length, which is always _LANES.
     lanes = prior.shape[1]
-    log_det, scratch = np.zeros(lanes), np.ones(3 * _LANES)
-    factors = np.empty((count if len(normals) else 1, height, own, _LANES))
-    flat = shared.reshape(-1)
+    scratch, flat = np.ones(3 * _LANES), shared.reshape(-1)
     for g in range(count):
-        factor = factors[g if len(normals) else 0]
+        factor = factors[g % len(factors)]
         for i in range(height):
             for j in range(own):
                 entry = groups[g, i, j]
                 for lane in range(lanes):
-                    factor[i, j, lane] = entry + (i == j) * own_prior[j, lane]
+                    factor[i, j, lane] = entry + (i == j) * prior[size + j, lane]
         rows = factor.reshape(-1)
         _factor(rows, height, own, scratch, log_det)
         for i in range(size + 1):
@@ -99,15 +97,19 @@ def _solve(
                 _subtract(
                     flat, i * (size + 1) + j, rows, (own + i) * own, (own + j) * own, own, lanes
                 )
-    top = np.empty((size + 1, size, _LANES))
     for i in range(size + 1):
         for j in range(min(i + 1, size)):
             for lane in range(lanes):
                 top[i, j, lane] = shared[i, j, lane] + (i == j) * prior[j, lane]
     _factor(top.reshape(-1), size + 1, size, scratch, log_det)
     _subtract(flat, (size + 1) ** 2 - 1, top.reshape(-1), size * size, size * size, size, lanes)
-    out = np.empty((2, len(normals), _LANES))
-    for g in range(-1, count if len(normals) else -1):
+
+
+@compiled
+def _substitute(factors: Floats, top: Floats, normals: Floats, out: Floats) -> None:
+    """Fill `out` with the mean, and with the deviation from it that `normals` give."""
+    size, own, lanes = top.shape[1], factors.shape[2], top.shape[2]
+    for g in range(-1, len(factors)):
         factor, first = (top, 0) if g < 0 else (factors[g], size + g * own)
         width = factor.shape[1]
         values = np.empty((2, width, lanes))
@@ -123,67 +125,85 @@ def _solve(
         for j in range(2 * width):
             for lane in range(lanes):
                 out[j % 2, first + j // 2, lane] = values[j % 2, j // 2, lane]
-    return log_det, shared[size, size].copy(), out
+
+
+@inlined
+def _forward(factor: Floats, values: Floats, first: int, squares: Floats) -> None:
+    """Solve L x = values in place, where `values` is zero before `first`. Add x'x to `squares`."""
+    lanes = values.shape[1]
+    for i in range(first, factor.shape[1]):
+        for k in range(first, i):
+            for lane in range(lanes):
+                values[i, lane] -= factor[i, k, lane] * values[k, lane]
+        for lane in range(lanes):
+            values[i, lane] /= factor[i, i, lane]
+            squares[lane] += values[i, lane] ** 2
 
 
 @compiled
-def group_products(own: Floats, shared: Floats, weights: Floats, codes: Ints, out: Floats) -> None:
-    """Add each row's weighted products to its group's block of `Arrow.groups`."""
+def _variances(factors: Floats, top: Floats, out: Floats) -> None:
+    """Add to `out` the squared length of each column of the inverse of the whole factor."""
+    size, own, lanes = top.shape[1], factors.shape[2], top.shape[2]
+    shared, values = np.empty((size, lanes)), np.empty((own, lanes))
+    for j in range(size):
+        shared[:], shared[j] = 0.0, 1.0
+        _forward(top, shared, j, out[j])
+    for factor in factors:
+        for j in range(own):
+            values[:], values[j], shared[:] = 0.0, 1.0, 0.0
+            _forward(factor, values, j, out[size + j])
+            for i in range(size):
+                for k in range(j, own):
+                    for lane in range(lanes):
+                        shared[i, lane] += factor[own + i, k, lane] * values[k, lane]
+            _forward(top, shared, 0, out[size + j])
+
+
+@compiled
+def group_products(own: Floats, shared: Floats, codes: Ints, out: Floats) -> None:
+    """Add each row's products to its group's part of `GaussianSystem.groups`."""
     width = own.shape[1]
     for row in range(len(codes)):
-        block = out[codes[row]]
-        for i in range(block.shape[0]):
-            value = weights[row] * (own[row, i] if i < width else shared[row, i - width])
+        products = out[codes[row]]
+        for i in range(products.shape[0]):
+            value = own[row, i] if i < width else shared[row, i - width]
             for j in range(width):
-                block[i, j] += value * own[row, j]
+                products[i, j] += value * own[row, j]
 
 
-@dataclass(frozen=True)
-class Arrow:
-    """Weighted sums of products of P shared columns, y, and K columns for each of G groups.
+class Arrow(GaussianSystem):
+    """The system whose groups are eliminated one by one."""
 
-    Attributes
-    ----------
-    shared
-        (P + 1, P + 1), with y last. A third axis gives each prior its own.
-    groups
-        (G, K + P + 1, K).
-    """
-
-    shared: Floats
-    groups: Floats
-
-    def solve(
-        self, prior: Floats, rng: np.random.Generator | None = None
-    ) -> tuple[Floats, Floats, Floats]:
-        """Factor the posterior for each column of prior precisions, (P + K, priors).
-
-        Returns log |posterior precision| - log |prior precision|, leaving flat priors out; the
-        penalised sum of squares; and, given `rng`, the mean and one deviation from it, together
-        (2, P + G K, priors).
-        """
-        size = len(self.shared) - 1
-        count, _, own = self.groups.shape
-        total = prior.shape[1]
-        length = (size + count * own) * (rng is not None)
-        log_det = np.empty(total)
-        squares = np.empty(total)
-        draws = np.empty((length, 2, total)).swapaxes(0, 1)
+    def _factored(
+        self, prior: Floats, keep: bool
+    ) -> Iterator[tuple[slice, Floats, Floats, Floats, Floats]]:
+        """Stream the factors, log determinants and sums of squares of `_LANES` priors at a time."""
+        size, total = len(self.shared) - 1, prior.shape[1]
+        count, height, own = self.groups.shape
+        factors = np.empty((count if keep else min(count, 1), height, own, _LANES))
+        top, shared = np.empty((size + 1, size, _LANES)), np.empty((size + 1, size + 1, _LANES))
         for part in track(slices(total, _LANES), "Weighing"):
-            lanes = np.minimum(np.arange(_LANES) + part.start, total - 1)
+            lanes, log_det = np.minimum(np.arange(_LANES) + part.start, total - 1), np.zeros(_LANES)
+            shared[:] = self.shared[..., lanes] if self.shared.ndim == 3 else self.shared[..., None]
+            _eliminate(shared, self.groups, prior.take(lanes, axis=1), factors, top, log_det)
             used = part.stop - part.start
-            shared = (
-                self.shared.take(lanes, axis=2)
-                if self.shared.ndim == 3
-                else np.repeat(self.shared[..., None], _LANES, axis=2)
-            )
-            normals = (
-                np.empty((0, _LANES)) if rng is None else rng.standard_normal((length, _LANES))
-            )
-            precisions = prior.take(lanes, axis=1)
-            results = _solve(shared, self.groups, precisions[:size], precisions[size:], normals)
-            log_det[part], squares[part], draws[..., part] = (
-                result[..., :used] for result in results
-            )
-        logs = np.log(np.where(prior > 0, prior, 1.0))
-        return log_det - logs[:size].sum(axis=0) - count * logs[size:].sum(axis=0), squares, draws
+            yield part, factors, top, log_det[:used], shared[size, size, :used]
+
+    def _solve(self, prior: Floats, rng: np.random.Generator | None) -> Solved:
+        length, total = 0 if rng is None else int(self._copies.sum()), prior.shape[1]
+        log_det, squares = np.empty((2, total))
+        draws, out = np.empty((length, 2, total)).swapaxes(0, 1), np.empty((2, length, _LANES))
+        for part, factors, top, *totals in self._factored(prior, keep=rng is not None):
+            log_det[part], squares[part] = totals
+            if rng is not None:
+                _substitute(factors, top, rng.standard_normal((length, _LANES)), out)
+                draws[..., part] = out[..., : part.stop - part.start]
+        return Solved(log_det, squares, draws)
+
+    def variances(self, prior: Floats) -> Floats:
+        variances = np.empty(prior.shape)
+        for part, factors, top, _, _ in self._factored(prior, keep=True):
+            out = np.zeros((len(prior), _LANES))
+            _variances(factors, top, out)
+            variances[:, part] = out[:, : part.stop - part.start]
+        return variances

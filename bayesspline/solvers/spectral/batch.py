@@ -107,15 +107,15 @@ class Design:
 
 
 @compiled_sums
-def _paired(rows: Floats, ppform: Floats, which: Ints) -> Floats:
-    """out[k, c] = rows[c] . table[which[k, c]]."""
+def _paired(rows: Floats, values: Floats, which: Ints) -> Floats:
+    """out[k, c] = rows[c] . values[which[k, c]]."""
     out = np.empty(which.shape)
     for c in range(len(rows)):
         for k in range(len(which)):
             if k and which[k, c] == which[k - 1, c]:
                 out[k, c] = out[k - 1, c]
                 continue
-            total, other = 0.0, ppform[which[k, c]]
+            total, other = 0.0, values[which[k, c]]
             for i in range(rows.shape[1]):
                 total += rows[c, i] * other[i]
             out[k, c] = total
@@ -123,13 +123,13 @@ def _paired(rows: Floats, ppform: Floats, which: Ints) -> Floats:
 
 
 @compiled_sums
-def _averaged(weights: Floats, ppform: Floats, which: Ints) -> Floats:
-    """out[c] = the sum over k of weights[k, c] table[which[k, c]]."""
-    out = np.zeros((which.shape[1], ppform.shape[1]))
+def _averaged(weights: Floats, values: Floats, which: Ints) -> Floats:
+    """out[c] = the sum over k of weights[k, c] values[which[k, c]]."""
+    out = np.zeros((which.shape[1], values.shape[1]))
     for c in range(len(out)):
         for k in range(len(which)):
-            weight, other = weights[k, c], ppform[which[k, c]]
-            for i in range(ppform.shape[1] if weight else 0):
+            weight, other = weights[k, c], values[which[k, c]]
+            for i in range(values.shape[1] if weight else 0):
                 out[c, i] += weight * other[i]
     return out
 
@@ -209,4 +209,7 @@ class SharedBatch:
         variance = self._spectrum.shares(distinct)[0]
         scaled = (self._z * np.sqrt(self._spectrum.strength)).T
         mean = np.tensordot(functions, variance[:, which] * scaled[:, None], 1)
-        yield Moments(slice(0, len(points)), mean, np.take(functions**2 @ variance, which, axis=1))
+        assert isinstance(self._design.solver, Spectral)
+        variance = functions**2 @ variance
+        variance += self._design.solver.tail_variance(points, distinct, deriv)
+        yield Moments(slice(0, len(points)), mean, np.take(variance, which, axis=1))

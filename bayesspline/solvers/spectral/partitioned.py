@@ -18,7 +18,7 @@ _PARTS = 4
 
 
 def finer_pieces(ppform: PPForm) -> PPForm:
-    """Separate polynomials on equal parts of a table's intervals."""
+    """Separate polynomials on equal parts of a pp-form's intervals."""
     breaks = np.unique(np.linspace(ppform.breaks[:-1], ppform.breaks[1:], _PARTS + 1))
     return FunctionSpace.of_pieces(breaks, ppform.degree).ppform
 
@@ -75,7 +75,7 @@ class PartitionedSpectral(Decomposed):
         penalty: Penalty | None,
         distinct: int,
     ) -> None:
-        super().__init__(space, decompose(space, penalty, sums.rows, distinct))
+        super().__init__(space, penalty, decompose(space, penalty, sums.rows, distinct))
         self._sums, self._penalty, self._distinct = sums, penalty, distinct
 
     def null_log_det(self, weights: None) -> float:

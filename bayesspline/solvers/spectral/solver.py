@@ -12,8 +12,9 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.penalties import Penalty
 from bayesspline.basis.ppform import PPForm
 from bayesspline.basis.spaces import FunctionSpace
+from bayesspline.basis.tails import Tails
 from bayesspline.progress import slices, track
-from bayesspline.solvers.base import CHUNK, Degrees, Moments, Pointwise, Residuals
+from bayesspline.solvers.base import CHUNK, LOWEST_RHO, Degrees, Moments, Pointwise, Residuals
 from bayesspline.solvers.spectral.spectrum import Spectrum
 from bayesspline.solvers.spectral.triangles import piece_triangles, reduce_rows
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def space_rows(space: FunctionSpace, rows: Floats) -> Floats:
-    """Restate rows [R, z] over a table's functions as rows over a space's."""
+    """Restate rows [R, z] over a pp-form's functions as rows over a space's."""
     return np.column_stack([space.restrict(rows[:, :-1]), rows[:, -1]])
 
 
@@ -36,17 +37,31 @@ def decompose(space: FunctionSpace, penalty: Penalty | None, rows: Floats, most:
 class ModeProcess:
     """The `Process` whose curves are sums of fixed functions with independent coefficients.
 
-    The functions are the combinations of a table's in the columns of `modes`.
+    The functions are the combinations of a pp-form's in the columns of `modes`. Beyond the knots
+    the curves have `tails` too.
     """
 
-    def __init__(self, ppform: PPForm, modes: Floats, spectrum: Spectrum) -> None:
-        self.ppform, self.modes, self.spectrum = ppform, modes, spectrum
+    def __init__(
+        self, ppform: PPForm, modes: Floats, spectrum: Spectrum, tails: Tails | None
+    ) -> None:
+        self.ppform, self.modes, self.spectrum, self._tails = ppform, modes, spectrum, tails
         self.smoothness = ppform.degree
         self._sampling = False
 
     def _coefficients(self, rho: Floats) -> tuple[Floats, Floats]:
         mean, variance = self.spectrum.moments(rho)
         return mean, self.spectrum.strength[:, None] * variance**2 if self._sampling else variance
+
+    def _inverse_lam(self, rho: Floats) -> Floats:
+        return np.exp(-np.maximum(rho, LOWEST_RHO) - self.spectrum.log_unit)
+
+    def tail_variance(self, points: Floats, rho: Floats, deriv: int) -> Floats | float:
+        """The variance that the tails add, with an axis for the points and then those of rho."""
+        if self._tails is None or not self._tails.beyond(points).any():
+            return 0.0
+        return np.multiply.outer(
+            self._tails.covariance(points, points, deriv), self._inverse_lam(rho)
+        )
 
     def _chunks(self, points: Floats, deriv: int, lanes: int) -> Iterator[tuple[slice, Floats]]:
         """Stream the functions' values."""
@@ -62,7 +77,8 @@ class ModeProcess:
     def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
         mean, variance = self._coefficients(rho)
         for where, values in self._chunks(points, deriv, len(rho)):
-            yield Moments(where, values @ mean, values**2 @ variance)
+            beyond = self.tail_variance(points[where], rho, deriv)
+            yield Moments(where, values @ mean, values**2 @ variance + beyond)
 
     def sample(
         self, points: Floats, rho: Floats, counts: Ints, deriv: int, rng: np.random.Generator
@@ -70,39 +86,51 @@ class ModeProcess:
         mean, variance = self._coefficients(rho)
         nodes = np.repeat(np.arange(len(rho)), counts)
         design = self.ppform.sparse(*self.ppform.local(points, deriv))
+        tails = self._tails.columns(points, deriv) if self._tails else np.empty(0)
         for batch in track(
             slices(len(nodes), max(4 * CHUNK // max(len(points), len(mean)), 2)), "Drawing"
         ):
             node = nodes[batch]
             shocks = np.sqrt(variance[:, node]) * rng.standard_normal((len(mean), len(node)))
-            yield node, design @ (self.modes @ mean[:, node]), design @ (self.modes @ shocks)
+            deviation = design @ (self.modes @ shocks)
+            if tails.size:
+                normals = rng.standard_normal((tails.shape[1], len(node)))
+                deviation += tails @ (normals * np.sqrt(self._inverse_lam(rho[node])))
+            yield node, design @ (self.modes @ mean[:, node]), deviation
 
-    def _functional(self, loadings: Floats, rho: Floats) -> tuple[Floats, Floats]:
+    def _functional(
+        self, loadings: Floats, a: float, b: float, deriv: int, rho: Floats
+    ) -> tuple[Floats, Floats]:
+        """The moments of a sum of the modes, plus a derivative of the tails at b less that at a."""
         mean, variance = self._coefficients(rho)
-        return loadings @ mean, loadings**2 @ variance
+        beyond = 0.0
+        if self._tails:
+            pairs = self._tails.covariance(np.array([a, b, a]), np.array([a, b, b]), deriv)
+            beyond = max(pairs @ [1, 1, -2], 0.0)
+        return loadings @ mean, loadings**2 @ variance + beyond * self._inverse_lam(rho)
 
     def integral(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
-        return self._functional(self.ppform.integrals(a, b) @ self.modes, rho)
+        return self._functional(self.ppform.integrals(a, b) @ self.modes, a, b, -1, rho)
 
     def difference(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
         at_a, at_b = self.ppform.evaluate(np.array([a, b]), self.modes)
-        return self._functional(at_b - at_a, rho)
+        return self._functional(at_b - at_a, a, b, 0, rho)
 
     def polynomial(self, rho: Floats, weights: Floats) -> "PPoly":
         return self.ppform.polynomial(self.modes @ (self._coefficients(rho)[0] @ weights))
 
     def estimator(self) -> Pointwise:
         other = copy.copy(self)
-        other._sampling = True
+        other._sampling, other._tails = True, None
         return other
 
 
 class Decomposed(ModeProcess):
     """The `Profile` and `Process` of a spectrum over a spline space."""
 
-    def __init__(self, space: FunctionSpace, spectrum: Spectrum) -> None:
+    def __init__(self, space: FunctionSpace, penalty: Penalty | None, spectrum: Spectrum) -> None:
         self.space = space
-        super().__init__(space.ppform, space.expand(spectrum.modes), spectrum)
+        super().__init__(space.ppform, space.expand(spectrum.modes), spectrum, space.tails(penalty))
         self.null_size, self.log_unit = spectrum.null_size, spectrum.log_unit
         self.max_df = int(np.count_nonzero(spectrum.strength))
         seen = spectrum.strength[self.null_size :]
@@ -137,7 +165,7 @@ class Spectral(Decomposed):
         spectrum = self._decompose(weights)
         if np.count_nonzero(spectrum.strength) == len(x):
             spectrum = replace(spectrum, leftover=0.0)  # It interpolates, but for rounding.
-        super().__init__(space, spectrum)
+        super().__init__(space, penalty, spectrum)
 
     def _decompose(self, weights: Floats) -> Spectrum:
         ppform = self.space.ppform

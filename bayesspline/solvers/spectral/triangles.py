@@ -65,7 +65,7 @@ def piece_triangles(ppform: PPForm, x: Floats, y: Floats, weights: Floats) -> tu
 
 
 def reduce_rows(ppform: PPForm, triangles: Floats) -> Floats:
-    """Rows [R, z] over the table's functions, with R'R = N'WN, R'z = N'Wy and z'z = y'Wy."""
+    """Rows [R, z] over the pp-form's functions, with R'R = N'WN, R'z = N'Wy and z'z = y'Wy."""
     size = ppform.degree + 2
     values = (triangles[..., :-1] @ ppform.coefs[1:-1].mT).reshape(-1, ppform.columns.shape[1])
     rows = np.column_stack(

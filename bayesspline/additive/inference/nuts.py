@@ -1,0 +1,158 @@
+"""The same model in PyMC, and the route that samples it with NUTS."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesspline.additive.design import Design
+from bayesspline.additive.inference.approximation import Draws
+from bayesspline.additive.inference.predictor import Predictor
+from bayesspline.additive.model import Specification
+from bayesspline.arrays import Ints
+from bayesspline.pymc.blocks import Block, registry
+from bayesspline.pymc.preconditioning import precondition
+from bayesspline.pymc.tensors import draws_of
+from bayesspline.terms.base import Values
+
+# PyMC has no flat block. On standardised columns this sd is flat to eight digits.
+_FLAT = 1e4
+_COEFS = "coef", "sigma_coef"
+
+
+def _slug(label: str, number: int) -> str:
+    """A distinct name with no punctuation. nutpie misreads a comma in one."""
+    return re.sub(r"\W+", "_", f"{label} {number}")
+
+
+def _scale_names(model: Specification) -> list[str]:
+    return [_slug(f"{scale.name} relative", k) for k, scale in enumerate(model.scales)]
+
+
+def _prior_sd(design: Design, slots: Ints, scales: list[Any], noise: Any) -> Any:
+    """The prior sds of some coefficients, as one value if they are all alike."""
+    known, loadings = (design.fixed + design.weak_sd**-2.0)[slots], design.loadings[slots]
+    if not loadings.any():
+        sd = np.where(known > 0, known, _FLAT**-2) ** -0.5
+        return sd * pt.where(known > 0, noise, 1.0) if known.any() else sd
+    if (loadings == loadings[0]).all() and (known == known[0]).all():
+        known, loadings = known[0], loadings[0]
+    used = np.flatnonzero(np.atleast_2d(loadings).any(axis=0))
+    if loadings.ndim == len(used) == 1 and not known:
+        return noise * scales[used[0]] * loadings[used[0]] ** -0.5
+    return noise * (known + sum(loadings[..., k] * scales[k] ** -2 for k in used)) ** -0.5
+
+
+def _add_predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -> Any:
+    """Add a predictor's coefficients to the model, and return its value less the offset."""
+    design, splines = predictor.design, registry(pm.modelcontext(None))
+    pieces: list[tuple[Ints, Any]] = []
+
+    def add_block(label: str, places: Ints) -> Block:
+        sd = _prior_sd(design, np.atleast_2d(places)[0], scales, noise)
+        block = Block(_slug(f"{design.prefix}{label} z", len(pieces)), sd, places.shape)
+        pieces.append((places, block.coef))
+        return block
+
+    eta: Any = 0.0
+    free_columns, free_places = [], []
+    for term, values, places in zip(design.terms, predictor.covariates, design.places, strict=True):
+        columns, prior, blocks = term.columns(values), term.prior, []
+        scaled = prior.loadings.any(axis=1)
+        # A spline's penalised coefficients go first. Groups need blocks of their own for the rest.
+        last = scaled & (prior.loadings == prior.loadings[-1:]).all(axis=1)
+        rest = ~last if term.levels else scaled & ~last
+        for label, part in (term.label, last), (f"{term.label} polynomial", rest):
+            if part.any():
+                blocks.append(block := add_block(label, places[..., part]))
+                if values.codes is None:
+                    eta += columns[:, part] @ block.coef
+                else:
+                    eta += (columns[:, part] * block.coef[values.codes]).sum(axis=1)
+        if blocks:
+            splines.append(blocks)
+        if not term.levels:
+            free_columns.append(columns[:, ~scaled])
+            free_places.append(places[~scaled])
+    if len(free := np.concatenate(free_places)):
+        splines.append([block := add_block("unpenalised", free)])
+        eta += np.hstack(free_columns) @ block.coef
+    order = np.argsort(np.concatenate([places.ravel() for places, _ in pieces]))
+    pm.Deterministic(name, pt.concatenate([coef.ravel() for _, coef in pieces])[order])
+    return eta
+
+
+def build(model: Specification, covariates: Sequence[Sequence[Values]]) -> pm.Model:
+    """The model, preconditioned."""
+    response, family = model.response, model.family
+    mean, *others = (Predictor(*pair) for pair in zip(model.designs, covariates, strict=True))
+    with pm.Model() as result:
+        pairs = zip(_scale_names(model), model.scales, strict=True)
+        scales = model.split([pm.HalfCauchy(name, scale.prior_scale) for name, scale in pairs])
+        noise = pm.math.exp(pm.Flat("log_noise")) if model.conjugate else 1.0
+        eta = model.unit * _add_predictor(mean, scales[0], noise, _COEFS[0])
+        eta += model.centre + mean.offset
+        if others:
+            log_sd = _add_predictor(others[0], scales[1], 1.0, _COEFS[1]) + others[0].offset
+            parameters = [model.sigma_unit * pt.exp(log_sd)]
+        else:
+            own = [model.sigma_unit * noise] if model.conjugate else scales[-1]
+            parameters = [
+                pm.Deterministic(parameter.name, parameter.value(scale))
+                for parameter, scale in zip(family.parameters, own, strict=True)
+            ]
+        distribution, given = family.pymc(pm, response.size, eta, *parameters)
+        y: Any = response.y.astype(family.dtype)
+        distribution("y", **given, observed=y)
+        if (response.frequency != 1).any():
+            densities = pm.logp(distribution.dist(**given), y)
+            pm.Potential("weights", ((response.frequency - 1) * densities).sum())
+        precondition()
+    return result
+
+
+def sample(
+    model: Specification, covariates: Sequence[Sequence[Values]], ess: int, rng: np.random.Generator
+) -> Draws:
+    """Sample with NUTS, more carefully each time, until the diagnostics pass.
+
+    The last run is kept unless it is far from passing.
+    """
+    import arviz as az
+
+    built, names = build(model, covariates), _scale_names(model)
+    coefs = list(_COEFS[: len(model.designs)])
+    for accept, length in (0.9, ess), (0.99, 2 * ess):
+        trace = pm.sample(
+            length,
+            tune=1000,
+            chains=4,
+            target_accept=accept,
+            model=built,
+            random_seed=rng,
+            compute_convergence_checks=False,
+        )
+        effective = min(
+            float(values.min()) for values in az.ess(trace, var_names=names + coefs).values()
+        )
+        r_hat = max(
+            float(values.max()) for values in az.rhat(trace, var_names=names + coefs).values()
+        )
+        divergences = int(trace.sample_stats["diverging"].sum())
+        precision = (
+            f"effective sample size {effective:,.0f}, R-hat {r_hat:.3f}, divergences {divergences}"
+        )
+        if effective > 0.4 * ess and r_hat <= 1.01 and divergences <= length / 250:
+            break
+    if effective < min(100, 0.4 * ess) or r_hat > 1.05 or divergences > length / 25:
+        raise RuntimeError(
+            f"NUTS did not converge ({precision}), so there is no fit to trust. Set tighter "
+            "priors=, or simplify the model."
+        )
+    size = 4 * length
+    log_scales = np.log([draws_of(trace, name) for name in names]).reshape(len(names), size)
+    noise = np.exp(draws_of(trace, "log_noise")) if model.conjugate else np.ones(size)
+    return Draws(log_scales, [draws_of(trace, name).T for name in coefs], noise, "NUTS", precision)

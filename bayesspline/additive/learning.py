@@ -1,0 +1,192 @@
+"""From a parsed formula and the fitted rows to terms."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from bayesspline.additive.design import Source, refuse_many_coefficients
+from bayesspline.additive.formula import names
+from bayesspline.additive.formula.expressions import Expression, Scope, option
+from bayesspline.additive.formula.parsing import Call, Parsed, Product, canonical
+from bayesspline.data import arguments
+from bayesspline.data.groups import is_factor, read_labels
+from bayesspline.terms import TERMS
+from bayesspline.terms.base import Inputs, Setting, Term, Values
+from bayesspline.terms.ordinary import INTERCEPT, Ordinary
+from bayesspline.terms.wrappers import ByLevel, ByNumber, Grouped, Learner, Shrunk
+
+
+def find(name: object, known: Mapping[str, Sequence[str]], what: str) -> str:
+    """The key of `known` that is `name`, or that has it as another spelling."""
+    if isinstance(name, str) and name not in known:
+        spelt = canonical(name)
+        for key, others in known.items():
+            if any(spelt == canonical(other) for other in (*others, key)):
+                return key
+        name = next((key for key in known if key == spelt.replace("`", "")), name)
+    return arguments.one_of(what, name, known)
+
+
+def _labels(calls: Sequence[Call]) -> list[str]:
+    """The shortest names that tell some calls apart."""
+    labels = [call.label() for call in calls]
+    for quoted in False, True:
+        counts = Counter(labels)
+        labels = [
+            call.label(options=True, quoted=quoted) if counts[label] > 1 else label
+            for call, label in zip(calls, labels, strict=True)
+        ]
+    for label, count in Counter(labels).items():
+        if count > 1:
+            raise ValueError(f"{label} is in the formula twice, so the two are collinear.")
+    return labels
+
+
+def _factor_texts(products: Sequence[Product]) -> dict[str, str]:
+    """A text for each factor's source. Backticks tell a column from what else it could be."""
+    sources = dict.fromkeys(source for product in products for source in product)
+    interactions = (":".join(product) for product in products if len(product) > 1)
+    taken = Counter([INTERCEPT, "Intercept", *map(names.shown, [*sources, *interactions])])
+    texts = {source: names.shown(source) for source in sources}
+    for source, text in texts.items():
+        if taken[text] > 1 or any(text.startswith(f"{other}[") for other in taken):
+            texts[source] = f"`{text}`" if source.isidentifier() else names.shown(source, True)
+    return texts
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A formula's right-hand side, whose expressions have learnt all that they need of the rows.
+
+    `sources` has the ordinary factors, as one, and then each call.
+    """
+
+    products: list[list[str]]
+    calls: list[Call]
+    sources: list[Source]
+    options: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, parsed: Parsed, frame: pd.DataFrame, scope: Scope) -> "Frozen":
+        """Freeze a formula on the usable rows."""
+
+        def learn(source: str, text: str) -> Expression:
+            return Expression.learn(source, text, frame, scope)
+
+        sources = []
+        for call, label in zip(parsed.calls, _labels(parsed.calls), strict=True):
+            inputs = {
+                key: learn(call.input_source(key), names.shown(":".join(product)))
+                for key, product in call.inputs.items()
+            }
+            sources.append(Source(label, names.shown(call.source, quoted=True), inputs))
+        products = list(parsed.ordinary)
+        for call, source in zip(parsed.calls, sources, strict=True):
+            if "by" in source.inputs and is_factor(source.inputs["by"].evaluate(frame)):
+                products += _main_effects(call, source, products, sources, learn)
+        texts = _factor_texts(products)
+        factors = Source("", "", {text: learn(source, text) for source, text in texts.items()})
+        options = [
+            {key: option(source, frame, scope) for key, source in call.options.items()}
+            for call in parsed.calls
+        ]
+        products = sorted(products, key=len)
+        named = [[texts[source] for source in product] for product in products]
+        return cls(named, parsed.calls, [factors, *sources], options)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return [k for source in self.sources for one in source.inputs.values() for k in one.columns]
+
+    def spellings(self, prefix: str) -> dict[str, list[str]]:
+        """The names by which a user can give a prior, each with its other spellings."""
+        out: dict[str, list[str]] = {
+            prefix + (":".join(product) or INTERCEPT): [] for product in self.products
+        }
+        return out | {prefix + one.label: [prefix + one.typed] for one in self.sources[1:]}
+
+    def learn(
+        self, frame: pd.DataFrame, setting: Setting, priors: Mapping[str, float]
+    ) -> Iterator[tuple[Term, Source, Values]]:
+        """Make each term, and read the rows for it. `setting` has what the terms share."""
+        ordinary, values = Ordinary.of(self.products, self.sources[0].evaluate(frame))
+        yield ordinary.with_sds(priors), self.sources[0], values
+        shared = ordinary.width
+        for call, source, options in zip(self.calls, self.sources[1:], self.options, strict=True):
+            inputs = source.evaluate(frame)
+            own = replace(setting, label=source.label, inputs=inputs, center=shared > 0)
+            learn = _with_priors(partial(TERMS[call.name].learn, **options), priors)
+            own = replace(own, prior_scale=priors.get(source.label, setting.prior_scale))
+            if "groups" in inputs:
+                learn = partial(_grouped, learn)
+            for term in self._wrapped(call, learn, own):
+                shared += term.width if term.levels is None else 0
+                refuse_many_coefficients(shared)
+                yield term, source, term.read(inputs)
+
+    def _wrapped(self, call: Call, learn: Learner, setting: Setting) -> Iterator[Term]:
+        inputs: Inputs = setting.inputs
+        if "by" not in inputs:
+            yield learn(setting)
+        elif not is_factor(inputs["by"].values):
+            yield ByNumber.around(learn, setting)
+        else:
+            refuse_many_coefficients(read_labels(inputs["by"].values, "by").nunique())
+            # Beside a main term, the levels' straight lines would add up to its own.
+            main = {key: value for key, value in call.inputs.items() if key != "by"}
+            departs = any(
+                (other.name, other.inputs) == (call.name, main) and "period" not in other.options
+                for other in self.calls
+            )
+            for term in ByLevel.each(learn, replace(setting, center=True)):
+                yield Shrunk.of(term, setting.label, setting.prior_scale) if departs else term
+
+
+def _with_priors(learn: Learner, priors: Mapping[str, float]) -> Learner:
+    """Let a prior for one level's term, such as "s(x, by=f)[a]", override that of its call."""
+
+    def learner(setting: Setting) -> Term:
+        return learn(replace(setting, prior_scale=priors.get(setting.label, setting.prior_scale)))
+
+    return learner
+
+
+def _grouped(learn: Learner, setting: Setting) -> Term:
+    term = Grouped.around(learn, replace(setting, center=False))
+    if len(term.levels) < 2:
+        raise ValueError(f"{setting.label} has only one group.")
+    return term
+
+
+def _main_effects(
+    call: Call,
+    source: Source,
+    products: list[Product],
+    sources: list[Source],
+    learn: Callable[[str, str], Expression],
+) -> list[Product]:
+    """What must be added for each level of a call's by= to have its own mean."""
+    columns = set(source.inputs["by"].columns)
+    if any(
+        set(one.inputs["groups"].columns) == columns for one in sources if "groups" in one.inputs
+    ):
+        return []
+    read = {factor: set(learn(factor, factor).columns) for one in products for factor in one}
+    size = len(call.inputs["by"])
+    if any(
+        len(one) == size and {name for factor in one for name in read[factor]} == columns
+        for one in products
+    ):
+        return []
+    factors = []
+    for factor in call.inputs["by"]:
+        own = set(learn(factor, factor).columns)
+        same = (one[0] for one in products if len(one) == 1 and read[one[0]] == own)
+        plain = (size == 1 and factor.isidentifier()) or factor.startswith(("C(", "factor("))
+        factors.append(next(same, factor if plain else f"C({factor})"))
+    return [tuple(factors)]

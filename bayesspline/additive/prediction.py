@@ -1,0 +1,172 @@
+"""A model's predictions at the rows of a table."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesspline.additive.design import Covariates
+from bayesspline.additive.formula.expressions import missing_column
+from bayesspline.additive.frames import all_names, complete_rows, read_frame
+from bayesspline.additive.sampled import SampledModel
+from bayesspline.arrays import Floats, Ints
+from bayesspline.curves.sampled import sample_limits
+from bayesspline.data import arguments
+from bayesspline.data.columns import read_numbers
+from bayesspline.families.links import Identity, Link, Log
+from bayesspline.progress import slices, track
+
+# Values in a chunk of draws.
+_CHUNK = 2**19
+
+
+class Prediction:
+    """Predictions on one scale, for the complete rows of a table.
+
+    Attributes
+    ----------
+    index
+        That of the whole table.
+    rows, used
+        The complete rows, and their positions.
+    """
+
+    def __init__(self, model: SampledModel, table: Any, scale: str, groups: bool) -> None:
+        specification = model.specification
+        self._model, self._family = model, specification.family
+        self._groups = arguments.flag("groups", groups)
+        scales = ["response", "link", "observation", *(["sigma"] if self._family.conjugate else [])]
+        self._scale = arguments.one_of("scale", scale, scales)
+        designs = specification.designs[: 2 if scale in ("observation", "sigma") else 1]
+        columns = [name for design in designs for name in design.columns(groups)]
+        self._trials = specification.trials if scale == "observation" else None
+        columns += [self._trials] if self._trials else []
+        frame = specification.data if table is None else read_frame(table, columns)
+        for name in columns:
+            if name not in frame:
+                raise missing_column(name, all_names(table))
+        self.index = frame.index
+        self.rows, self.used = complete_rows(frame, columns)
+        self._covariates: list[Covariates] = [
+            design.read(self.rows, groups) for design in designs if len(self.used)
+        ]
+        self._offsets = [d.offset(own) for d, own in zip(designs, self._covariates, strict=False)]
+
+    def _chunks(self, width: int) -> Iterator[slice]:
+        return iter(track(slices(len(self.used), _CHUNK // width), "Predicting"))
+
+    def _known(self, number: int, rows: slice, coef: Floats | None = None) -> Floats:
+        """A predictor, less what the prior adds."""
+        predictor = self._model.predictors[number]
+        matrix = predictor.design.matrix(self._covariates[number], rows)
+        eta = matrix @ (predictor.coef if coef is None else coef)
+        if self._offsets[number][rows].any():
+            eta += self._offsets[number][rows, None]
+        return eta
+
+    def _parts(self, number: int, rows: slice, alike: bool) -> tuple[Floats, Floats | None]:
+        unseen = self._model.predictors[number].unseen(self._covariates[number], rows, alike)
+        return self._known(number, rows), unseen
+
+    def eta(self, rows: slice, number: int = 0, alike: bool = False) -> Floats:
+        """Draws of a predictor."""
+        return _whole(*self._parts(number, rows, alike))
+
+    def parameters(self, rows: slice, alike: bool = False) -> list[Floats]:
+        """Draws of the family's parameters beside the mean."""
+        if len(self._covariates) > 1:
+            return [Log().inverse(self.eta(rows, 1, alike))]
+        return list(self._model.parameters.values())
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        if self._trials is None:
+            size = self._family.new_size(self._model.specification.response.row_sizes)
+            return np.full(len(self.used), size)
+        trials = read_numbers(self.rows[self._trials], self._trials)
+        return self._family.read_sizes(np.ones(len(trials)), trials)[0]
+
+    @property
+    def _link(self) -> Link:
+        return {"link": Identity(), "sigma": Log()}.get(self._scale, self._family.link)
+
+    def _on_link_scale(self, rows: slice, alike: bool) -> tuple[Floats, Floats | None]:
+        """Draws of the link of what is asked for, as the known part and the prior's."""
+        if self._scale != "sigma" or len(self._covariates) > 1:
+            return self._parts(int(self._scale == "sigma"), rows, alike)
+        log_sigma = np.log(self._model.parameters["sigma"])
+        return np.broadcast_to(log_sigma, (rows.stop - rows.start, len(log_sigma))), None
+
+    def _central(self, rows: slice, known: Floats, unseen: Floats | None) -> Floats:
+        central = self._link.central(known, unseen)
+        return self._expected(rows, central)
+
+    def _expected(self, rows: slice, mean: Floats) -> Floats:
+        observed = self._scale == "observation"
+        return self._family.expected(self._sizes[rows], mean) if observed else mean
+
+    def mean(self) -> Floats:
+        """The central value at each row of the table."""
+        out = np.full(len(self.index), np.nan)
+        if isinstance(self._link, Identity):
+            # The draws of the prior's part have a mean of zero, and the rest is linear.
+            predictor = self._model.predictors[0]
+            average = predictor.coef.mean(axis=1, keepdims=True)
+            for rows in self._chunks(predictor.design.n_shared + 16):
+                out[self.used[rows]] = self._expected(rows, self._known(0, rows, average)[:, 0])
+            return out
+        for rows in self._chunks(self._model.size):
+            out[self.used[rows]] = self._central(rows, *self._on_link_scale(rows, alike=True))
+        return out
+
+    def limits(self, tail: float) -> Floats:
+        """Rows of the central value and the two quantiles, at each row of the table."""
+        out = np.full((3, len(self.index)), np.nan)
+        for rows in self._chunks(self._model.size):
+            known, unseen = self._on_link_scale(rows, alike=True)
+            out[0, self.used[rows]] = self._central(rows, known, unseen)
+            eta = _whole(known, unseen)
+            if self._scale == "observation":
+                out[1:, self.used[rows]] = self._predictive_limits(rows, eta, tail)
+            else:
+                out[1:, self.used[rows]] = self._link.inverse(sample_limits(eta, tail))
+        return out
+
+    def _predictive_limits(self, rows: slice, eta: Floats, tail: float) -> Floats:
+        family, size = self._family, self._sizes[rows, None]
+        parameters = [np.broadcast_to(one, eta.shape) for one in self.parameters(rows, alike=True)]
+        sd = family.normal_sd(size, *parameters)
+        if sd is not None:
+            return sample_limits(eta, tail, sd)
+        # Every row has the same random numbers, so that its limits do not depend on the others.
+        rng = np.random.default_rng(0)
+        start, draws = rng.bit_generator.state, np.empty(eta.shape)
+        for k in range(len(eta)):
+            rng.bit_generator.state = start
+            draws[k] = family.draw(rng, size[k], eta[k], *(one[k] for one in parameters))
+        return sample_limits(draws, tail)
+
+    def draws(self, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """Some of the joint draws at the complete rows, of shape (draws, rows)."""
+        out = np.empty((len(chosen), len(self.used)))
+        for rows in self._chunks(max(self._model.size, len(chosen))):
+            eta = _whole(*self._on_link_scale(rows, alike=False))[:, chosen]
+            if self._scale == "observation":
+                parameters = (one[..., chosen] for one in self.parameters(rows))
+                out[:, rows] = self._family.draw(rng, self._sizes[rows, None], eta, *parameters).T
+            else:
+                out[:, rows] = self._link.inverse(eta).T
+        return out
+
+
+def _whole(known: Floats, unseen: Floats | None) -> Floats:
+    return known if unseen is None else known + unseen
+
+
+def residuals(model: SampledModel) -> Floats:
+    """y less its central value, for each case."""
+    specification = model.specification
+    response = specification.response
+    mean = Prediction(model, specification.cases(), "response", groups=True).mean()
+    return np.asarray(response.y - specification.family.expected(response.size, mean))

@@ -1,0 +1,156 @@
+"""A model with its posterior draws, in the user's units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesspline.additive.design import Covariates, Design
+from bayesspline.additive.model import Specification
+from bayesspline.arrays import Floats
+from bayesspline.curves.sampled import SampledSpline, prior_draws, seed_of
+from bayesspline.data.groups import read_labels
+
+
+@dataclass(frozen=True, eq=False)
+class SampledPredictor:
+    """A design with draws, which run along the last axis.
+
+    Attributes
+    ----------
+    unit
+        What takes each draw's prior sds to the units of the predictor.
+    df
+        Some draws of each term's degrees of freedom.
+    """
+
+    design: Design
+    coef: Floats
+    log_scales: Floats
+    unit: Floats
+    df: list[Floats]
+
+    def prior_sds(self, k: int) -> Floats:
+        """The prior sd of each of the columns of term k, which must all be penalised."""
+        design = self.design
+        slots = design.slots(k)[: design.terms[k].width]
+        with np.errstate(divide="ignore"):
+            return np.asarray(self.unit / np.sqrt(design.precisions(self.log_scales, slots)))
+
+    def _seed(self, k: int, purpose: str, label: Any) -> tuple[int, ...]:
+        return seed_of(self.design.prefix + self.design.terms[k].label, purpose, label)
+
+    def _new_group(self, k: int, label: Any) -> Floats:
+        sds = self.prior_sds(k)
+        return prior_draws(self._seed(k, "group", label), len(sds), sds)
+
+    def term_coef(self, k: int, label: Any = None) -> Floats:
+        """The coefficients of term k, or of one of its groups. A new group's are the prior's."""
+        levels, places = self.design.terms[k].levels, self.design.places[k]
+        if levels is None:
+            return self.coef[places]
+        (code,) = levels.codes(read_labels([label], "level"))
+        return self.coef[places[code]] if code < len(levels) else self._new_group(k, label)
+
+    def spline(self, k: int, label: Any = None) -> SampledSpline:
+        """The curve of term k, or of one of its groups."""
+        smooth = self.design.terms[k].smooth
+        assert smooth is not None
+        coef = smooth.functions @ self.term_coef(k, label)
+        return smooth.sampled(coef, self.prior_sds(k)[-1], self._seed(k, "tails", label))
+
+    def unseen(self, covariates: Covariates, rows: slice, alike: bool) -> Floats | None:
+        """What the prior adds at some rows, for new groups and beyond the data, if anything.
+
+        Each group has its own draws, seeded by its label. With `alike` all have the same, which
+        serves where rows are not compared.
+        """
+        total = None
+        for k, (term, values) in enumerate(zip(self.design.terms, covariates, strict=True)):
+            if values is None:
+                continue
+            values = values[rows]
+            parts = {"tails": term.tail_columns(values)}
+            if term.levels and values.codes is not None and values.codes.max() >= len(term.levels):
+                parts["group"] = term.columns(values) * (values.codes >= len(term.levels))[:, None]
+            for purpose, columns in parts.items():
+                if columns is None:
+                    continue
+                total = np.zeros((len(columns), len(self.unit))) if total is None else total
+                sds = self.prior_sds(k)[-1 if purpose == "tails" else slice(None)]
+                used = np.flatnonzero(columns.any(axis=1))
+                codes = (
+                    -np.ones(len(used), np.intp)
+                    if alike or values.codes is None
+                    else values.codes[used]
+                )
+                for code in np.unique(codes):
+                    seed = self._seed(k, purpose, None if code < 0 else values.labels[code])
+                    own = used[codes == code]
+                    total[own] += columns[own] @ prior_draws(seed, columns.shape[1], sds)
+        return total
+
+    def scalars(self) -> Iterator[tuple[str, Floats]]:
+        """The names and draws of the scales."""
+        for scale, values in zip(self.design.scales, self.log_scales, strict=True):
+            yield self.design.prefix + scale.name, self.unit * np.exp(values)
+
+    def coefficients(self) -> Iterator[tuple[str, Floats]]:
+        """The names and draws of the coefficients that a reader wants to see."""
+        for term, places in zip(self.design.terms, self.design.places, strict=True):
+            if places.ndim == 1:
+                for name, values in term.coefficients(self.coef[places]).items():
+                    yield self.design.prefix + name, values
+
+
+@dataclass(frozen=True, eq=False)
+class SampledModel:
+    """A specification with the draws of its predictors, and of the family's other parameters."""
+
+    specification: Specification
+    predictors: list[SampledPredictor]
+    parameters: dict[str, Floats]
+    route: str
+    precision: str
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "covariates"}
+
+    @property
+    def size(self) -> int:
+        """The number of draws."""
+        return len(self.predictors[0].unit)
+
+    @cached_property
+    def covariates(self) -> list[Any]:
+        """What each design's terms read from the cases."""
+        cases = self.specification.cases()
+        return [predictor.design.read(cases) for predictor in self.predictors]
+
+    @property
+    def degrees(self) -> dict[str, Floats]:
+        """Draws of the df of each term that has a name and coefficients."""
+        return {
+            predictor.design.prefix + term.label: df
+            for predictor in self.predictors
+            for term, df in zip(predictor.design.terms, predictor.df, strict=True)
+            if term.label and term.width
+        }
+
+    def scalars(self) -> dict[str, Floats]:
+        """Draws of the ordinary coefficients, the scales and the family's parameters."""
+        others = {name: values for one in self.predictors for name, values in one.scalars()}
+        others |= self.parameters
+        taken = {*others, *self.degrees, *(f"{name} df" for name in self.degrees), *RESERVED}
+        out = {}
+        for name, values in (pair for one in self.predictors for pair in one.coefficients()):
+            while name in taken or name in out:
+                name += " (coefficient)"
+            out[name] = values
+        return out | others
+
+
+# Names that the ArviZ export uses.
+RESERVED = "chain", "draw", "row", "mean_of_y"

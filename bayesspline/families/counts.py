@@ -1,0 +1,83 @@
+"""Counts with no upper limit."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln, expit, gammaln
+
+from bayesspline.arrays import Floats
+from bayesspline.families.base import Family, Parameter, check_counts
+from bayesspline.families.links import Log, softplus
+
+# NumPy draws no Poisson count with a larger mean.
+_LARGEST_MEAN = 1e17
+
+
+class Counts(Family):
+    """What the families of counts on a log link share."""
+
+    link = Log()
+    dtype = int
+
+    def check(self, y: Floats, size: Floats, label: str) -> None:
+        check_counts(y, label, self.name)
+
+    def start(self, y: Floats, size: Floats) -> Floats:
+        return np.log(y + 0.5)
+
+
+class Poisson(Counts):
+    """Its variance is its mean."""
+
+    name = "poisson"
+
+    def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        return np.asarray(y * eta - np.exp(eta))
+
+    def log_constant(self, y: Floats, size: Floats) -> Floats:
+        return np.asarray(-gammaln(y + 1))
+
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
+        mean = np.exp(eta)
+        return y - mean, mean
+
+    def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        return np.asarray(rng.poisson(np.minimum(self.link.inverse(eta), _LARGEST_MEAN)))
+
+    def pymc(self, pm: Any, size: Floats, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:
+        return pm.Poisson, {"mu": pm.math.exp(eta)}
+
+    def overdispersion_remedy(self, size: Floats) -> str:
+        return 'Use family="negative_binomial"'
+
+
+class NegativeBinomial(Counts):
+    """Its variance is mean + mean^2 / shape."""
+
+    name = "negative_binomial"
+    parameters = (Parameter("shape", power=-2),)
+
+    def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        (shape,) = parameters
+        log_odds = eta - np.log(shape)
+        counts, place = np.unique(y, return_inverse=True)
+        norm = betaln(shape, counts[:, None] + 1) + np.log(counts[:, None] + shape)
+        return np.asarray(y * log_odds - (y + shape) * softplus(log_odds) - norm[place.ravel()])
+
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
+        (shape,) = parameters
+        share = expit(eta - np.log(shape))
+        return y - (y + shape) * share, (y + shape) * share * (1 - share)
+
+    def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        (shape,) = parameters
+        means = rng.gamma(shape, self.link.inverse(eta) / shape)
+        return np.asarray(rng.poisson(np.fmin(means, _LARGEST_MEAN)))
+
+    def pymc(self, pm: Any, size: Floats, eta: Any, *parameters: Any) -> tuple[Any, dict[str, Any]]:
+        (shape,) = parameters
+        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": shape}

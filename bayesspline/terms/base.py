@@ -1,0 +1,195 @@
+"""What every term does: it reads rows, makes columns from them, and has a prior."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.data.groups import Levels
+
+if TYPE_CHECKING:
+    from bayesspline.terms.smooth import Smooth
+
+
+class Input(NamedTuple):
+    """An argument that has a value for each row, and the text that it was written as."""
+
+    text: str
+    values: Any
+
+
+type Inputs = Mapping[str, Input]
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a term has read from each row.
+
+    Attributes
+    ----------
+    x
+        Its own numbers.
+    multiplier
+        What multiplies its columns, if anything does.
+    codes, labels
+        With groups, the place of each row's among `labels`: the fitted ones, and then any new.
+    """
+
+    x: Floats
+    multiplier: Floats | None = None
+    codes: Ints | None = None
+    labels: Any = None
+
+    def __getitem__(self, rows: Any) -> "Values":
+        multiplier, codes = (None if v is None else v[rows] for v in (self.multiplier, self.codes))
+        return Values(self.x[rows], multiplier, codes, self.labels)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a term stands in its model, and the rows from which it learns.
+
+    Attributes
+    ----------
+    label
+        Its name in the summary.
+    weights
+        How much each row counts.
+    prior_scale
+        The scale of the half-Cauchy priors on its scales.
+    center
+        Whether it should sum to zero over the rows, since another term has the level.
+    grouped
+        Whether each of many groups gets a copy of it.
+    refinable
+        Whether the fit can check its size and enlarge it.
+    lam_unit
+        The user's lam that stands for a prior precision of Omega.
+    """
+
+    label: str
+    inputs: Inputs
+    weights: Floats
+    prior_scale: float = 1.0
+    center: bool = False
+    grouped: bool = False
+    refinable: bool = True
+    lam_unit: float = 1.0
+
+
+class Scale(NamedTuple):
+    """An unknown prior sd, with a half-Cauchy prior. Terms that name the same one share it."""
+
+    name: str
+    prior_scale: float
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Independent normal priors on a term's coefficients, with means of zero.
+
+    Their precisions are ``fixed + loadings @ scales**-2``. Where that leaves none, the coefficient
+    is unpenalised: its prior is flat if the family allows, and else has the sd `weak_sd`.
+    """
+
+    fixed: Floats
+    weak_sd: Floats
+    loadings: Floats
+    scales: tuple[Scale, ...] = ()
+
+    @classmethod
+    def weak(cls, weak_sd: Sequence[float] | Floats) -> "Prior":
+        """Unpenalised coefficients."""
+        width = len(weak_sd)
+        return cls(np.zeros(width), np.array(weak_sd, dtype=float), np.empty((width, 0)))
+
+    def with_scale(self, scale: Scale, loadings: Floats) -> "Prior":
+        """This prior, with `loadings` / scale^2 added to the precisions."""
+        return replace(
+            self, loadings=np.column_stack([self.loadings, loadings]), scales=(*self.scales, scale)
+        )
+
+    @property
+    def unpenalised(self) -> np.ndarray:
+        """Whether each coefficient is."""
+        return np.asarray((self.fixed == 0) & ~self.loadings.any(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Term(ABC):
+    """One part of a linear predictor. It keeps what it learnt from the fitted rows, and no row.
+
+    A subclass needs `learn`, `read`, `columns` and `prior`. ``by=`` and ``groups=`` then work on
+    it, as do all the routes.
+
+    Attributes
+    ----------
+    positional
+        The names of the arguments of its call that have a value for each row.
+    """
+
+    positional: ClassVar[tuple[str, ...]] = ("x",)
+
+    label: str
+    prior: Prior = field(repr=False)
+
+    @classmethod
+    def learn(cls, setting: Setting) -> Self:
+        """Make the term for some rows. Its call's options are this method's keywords."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def read(self, inputs: Inputs) -> Values:
+        """Read any rows."""
+
+    @abstractmethod
+    def columns(self, values: Values) -> Floats:
+        """A column for each coefficient, with a mean square of about 1. With groups, for one."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.prior.fixed)
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        """What each unpenalised column stands for, such as "slope"."""
+        return [f"column {k + 1}" for k in range(self.width)]
+
+    @property
+    def owners(self) -> Sequence[str]:
+        """The part of the formula from which each column comes."""
+        return [self.label] * self.width
+
+    @property
+    def levels(self) -> Levels | None:
+        """The groups, if each has its own coefficients."""
+        return None
+
+    @property
+    def smooth(self) -> "Smooth | None":
+        """The curve that the coefficients describe, if they describe one."""
+        return None
+
+    def offset(self, values: Values) -> Floats | float:
+        """What it adds to the predictor with no coefficient."""
+        return 0.0
+
+    def tail_columns(self, values: Values) -> Floats | None:
+        """Columns that are zero at the fitted rows. Their prior is that of the last column."""
+        return None
+
+    def refined(self, values: Values, weights: Floats, factor: int) -> "Term | None":
+        """The term with `factor` times as many functions, or None if its size is settled."""
+        return None
+
+    def coefficients(self, coef: Floats) -> dict[str, Floats]:
+        """Draws of those coefficients that a reader wants to see, by name."""
+        return {}
+
+    def notes(self, values: Values) -> Iterator[str]:
+        """What a summary should say of the fitted rows."""
+        yield from ()

@@ -1,0 +1,210 @@
+"""``by=`` and ``groups=``, which work on any term."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.data.columns import read_numbers
+from bayesspline.data.groups import Levels, read_labels
+from bayesspline.terms.base import Inputs, Prior, Scale, Setting, Term, Values
+
+if TYPE_CHECKING:
+    from bayesspline.terms.smooth import Smooth
+
+type Learner = Callable[[Setting], Term]
+
+# A numeric by= with from three up to this many whole values may be meant as a factor.
+_MOST_LEVELS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapper(Term):
+    """A term that does as `inner` does, but for what a subclass changes."""
+
+    inner: Term
+
+    def read(self, inputs: Inputs) -> Values:
+        return self.inner.read(inputs)
+
+    def columns(self, values: Values) -> Floats:
+        return self.inner.columns(values)
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.inner.column_names
+
+    @property
+    def levels(self) -> Levels | None:
+        return self.inner.levels
+
+    @property
+    def smooth(self) -> "Smooth | None":
+        return self.inner.smooth
+
+    def tail_columns(self, values: Values) -> Floats | None:
+        return self.inner.tail_columns(values)
+
+    def refined(self, values: Values, weights: Floats, factor: int) -> Term | None:
+        inner = self.inner.refined(values, weights, factor)
+        return inner and replace(self, inner=inner, prior=self._prior_of(inner))
+
+    def _prior_of(self, inner: Term) -> Prior:
+        return inner.prior
+
+    def notes(self, values: Values) -> Iterator[str]:
+        return self.inner.notes(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Shrunk(Wrapper):
+    """A term whose unpenalised coefficients each get an unknown sd, which `name` names."""
+
+    name: str
+    prior_scale: float
+
+    @classmethod
+    def of(cls, inner: Term, name: str, prior_scale: float) -> "Shrunk":
+        """Shrink a term."""
+        term = cls(inner.label, inner.prior, inner, name, prior_scale)
+        return replace(term, prior=term._prior_of(inner))
+
+    def _prior_of(self, inner: Term) -> Prior:
+        prior = inner.prior
+        for k in np.flatnonzero(prior.unpenalised).tolist():
+            what = "sd" if inner.width == 1 else f"{inner.column_names[k]} sd"
+            scale = Scale(f"{self.name} {what}", self.prior_scale)
+            prior = prior.with_scale(scale, np.arange(inner.width) == k)
+        return prior
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped(Wrapper):
+    """A copy of a term for each group. The copies have one prior, which shrinks all of them."""
+
+    groups: Levels
+
+    @classmethod
+    def around(cls, learn: Learner, setting: Setting) -> Self:
+        """Learn a term, for the groups in the setting's inputs."""
+        inner = learn(replace(setting, grouped=True))
+        inner = Shrunk.of(inner, setting.label, setting.prior_scale)
+        groups = Levels.of(read_labels(setting.inputs["groups"].values, "groups"))
+        return cls(setting.label, inner.prior, inner, groups)
+
+    @property
+    def levels(self) -> Levels:
+        return self.groups
+
+    def read(self, inputs: Inputs) -> Values:
+        text, given = inputs["groups"]
+        labels = read_labels(given, text)
+        if labels.hasnans:
+            raise ValueError(f"{text} is undefined in some rows.")
+        codes = self.groups.codes(labels)
+        new = labels[codes >= len(self.groups)].unique()
+        return replace(self.inner.read(inputs), codes=codes, labels=[*self.groups.labels, *new])
+
+
+@dataclass(frozen=True, eq=False)
+class By(Wrapper):
+    """A term whose columns are multiplied by a number for each row."""
+
+    def _multiplied(self, columns: Floats, values: Values) -> Floats:
+        assert values.multiplier is not None
+        return columns * values.multiplier[:, None]
+
+    def columns(self, values: Values) -> Floats:
+        return self._multiplied(self.inner.columns(values), values)
+
+    def tail_columns(self, values: Values) -> Floats | None:
+        assert values.multiplier is not None
+        used = np.flatnonzero(values.multiplier)
+        columns = self.inner.tail_columns(values[used])
+        if columns is None:
+            return None
+        out = np.zeros((len(values.x), columns.shape[1]))
+        out[used] = columns
+        return self._multiplied(out, values)
+
+    def refined(self, values: Values, weights: Floats, factor: int) -> Term | None:
+        assert values.multiplier is not None
+        return super().refined(values, weights * values.multiplier**2, factor)
+
+
+@dataclass(frozen=True, eq=False)
+class ByNumber(By):
+    """A coefficient that varies: the term times a column, whose root mean square is `unit`."""
+
+    text: str
+    unit: float
+
+    @classmethod
+    def around(cls, learn: Learner, setting: Setting) -> Self:
+        """Learn a term, for the column in the setting's inputs."""
+        text = setting.inputs["by"].text
+        squares = setting.weights * cls._numbers(setting.inputs) ** 2
+        unit = float(np.sqrt(squares.sum() / setting.weights.sum()))
+        if not unit:
+            raise ValueError(f"In {setting.label}, {text} is zero in every row.")
+        lam_unit = setting.lam_unit * unit**2
+        inner = learn(replace(setting, weights=squares, center=False, lam_unit=lam_unit))
+        return cls(setting.label, inner.prior, inner, text, unit)
+
+    @staticmethod
+    def _numbers(inputs: Inputs) -> Floats:
+        text, given = inputs["by"]
+        numbers = read_numbers(given, text)
+        if np.isnan(numbers).any():
+            raise ValueError(f"{text} is undefined in some rows.")
+        return numbers
+
+    def read(self, inputs: Inputs) -> Values:
+        return replace(self.inner.read(inputs), multiplier=self._numbers(inputs) / self.unit)
+
+    @property
+    def smooth(self) -> "Smooth | None":
+        smooth = self.inner.smooth
+        return smooth and replace(smooth, unit=self.unit)
+
+    def notes(self, values: Values) -> Iterator[str]:
+        assert values.multiplier is not None
+        numbers = np.unique(values.multiplier) * self.unit
+        if 2 < len(numbers) <= _MOST_LEVELS and np.allclose(numbers, numbers.round(), 1e-12, 0):
+            yield (
+                f"{self.text} holds numbers, so it multiplies {self.label}. For one at each of "
+                f"its values, write by=C({self.text})."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class ByLevel(By):
+    """The term of one level of a factor: number `code` of `factor`."""
+
+    factor: Levels
+    code: int
+
+    @classmethod
+    def each(cls, learn: Learner, setting: Setting) -> Iterator[Self]:
+        """Learn a term for each level of the factor in the setting's inputs."""
+        text, given = setting.inputs["by"]
+        labels = read_labels(given, text)
+        factor = Levels.of(labels)
+        codes = factor.known_codes(labels, text)
+        for code, level in enumerate(factor.labels):
+            label, weights = f"{setting.label}[{level}]", setting.weights * (codes == code)
+            inner = learn(replace(setting, label=label, weights=weights))
+            yield cls(label, inner.prior, inner, factor, code)
+
+    def read(self, inputs: Inputs) -> Values:
+        text, given = inputs["by"]
+        codes = self.factor.known_codes(read_labels(given, text), text)
+        return replace(self.inner.read(inputs), multiplier=1.0 * (codes == self.code))
+
+    def columns(self, values: Values) -> Floats:
+        assert values.multiplier is not None
+        out, used = np.zeros((len(values.x), self.width)), np.flatnonzero(values.multiplier)
+        out[used] = self.inner.columns(values[used])
+        return out

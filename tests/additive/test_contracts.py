@@ -1,0 +1,199 @@
+"""What every family and every term must do, on every route.
+
+`Gamma` and `Steps` are the examples of the architecture page. They are no part of the package, so
+they show that one class and one entry in a registry are enough.
+"""
+
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import expit
+
+import bayesspline as bsp
+from bayesspline.families import FAMILIES
+from bayesspline.terms import TERMS
+from tests.additive.samples import D, coverage
+from tests.pymc.helpers import MODE
+
+PAGE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+exec("\n".join(re.findall(r"```py\n(.*?)```", PAGE, re.S)), globals())
+Gamma, Steps = globals()["Gamma"], globals()["Steps"]
+
+# For each family: its other parameters, its rows' size, and the same distribution in SciPy.
+SCIPY = {
+    "gaussian": ([0.7], 4.0, lambda eta: stats.norm(eta, 0.35)),
+    "poisson": ([], 1.0, lambda eta: stats.poisson(np.exp(eta))),
+    "negative_binomial": ([3.0], 1.0, lambda eta: stats.nbinom(3, 3 / (3 + np.exp(eta)))),
+    "binomial": ([], 9.0, lambda eta: stats.binom(9, expit(eta))),
+    "bernoulli": ([], 1.0, lambda eta: stats.binom(1, expit(eta))),
+    "gamma": ([3.0], 1.0, lambda eta: stats.gamma(3, scale=np.exp(eta) / 3)),
+}
+TERM_FORMULAS = [
+    "z + f",
+    "s(x, n_basis=8)",
+    "s(x, n_basis=8, lam=2)",
+    "s(x, period=6.3, n_basis=6)",
+    "s(x, by=z, n_basis=6)",
+    "s(x, n_basis=6) + s(x, by=f, n_basis=6)",
+    "s(x, groups=g, n_basis=5)",
+    "s(x, by=z, groups=g, n_basis=4)",
+    "re(g) + re(f)",
+    "re(g/f)",
+    "re(g, by=z)",
+    "z + offset(x / 10)",
+    "steps(x)",
+    "steps(x, by=f, count=3)",
+    "steps(x, groups=g, count=3)",
+]
+
+
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "gamma", Gamma())
+    monkeypatch.setitem(TERMS, "steps", Steps)
+
+
+def test_the_contracts_cover_the_registries():
+    assert SCIPY.keys() == FAMILIES.keys()
+    assert all(any(f"{name}(" in formula for formula in TERM_FORMULAS) for name in TERMS)
+
+
+@pytest.mark.parametrize("name", SCIPY)
+def test_a_family_is_its_distribution(name):
+    family, rng = FAMILIES[name], np.random.default_rng(0)
+    parameters, size, twin = SCIPY[name]
+    parameters, size = [np.array([value]) for value in parameters], np.full((50, 1), size)
+    eta = np.linspace(-1, 2, 50)[:, None]
+    y = twin(eta).rvs(random_state=rng) * 1.0
+    exact = twin(eta).logpmf if family.dtype is int else twin(eta).logpdf
+    below, here, above = (
+        family.log_density(y, size, eta + h, *parameters) for h in (-1e-4, 0, 1e-4)
+    )
+    assert_allclose(here + family.log_constant(y, size), exact(y))
+    slope, curvature = family.derivatives(y, size, eta, *parameters)
+    assert_allclose(slope, (above - below) / 2e-4, rtol=0, atol=1e-6)
+    assert_allclose(curvature, (2 * here - above - below) / 1e-8, rtol=0, atol=1e-4)
+    assert_allclose(family.expected(size, family.link.inverse(eta)), twin(eta).mean())
+    distribution, given = family.pymc(pm, size, eta, *parameters)
+    assert_allclose(pm.logp(distribution.dist(**given), y).eval(mode=MODE), exact(y))
+    draws = family.draw(rng, size, eta.repeat(20_000, axis=1), *parameters)
+    assert draws.dtype.kind == np.dtype(family.dtype).kind
+    scores = (draws - twin(eta).mean()) / twin(eta).std()
+    assert_allclose([scores.mean(), scores.std()], [0, 1], rtol=0, atol=0.005)
+
+
+def family_model(name, **options):
+    rng, (_, size, twin) = np.random.default_rng(1), SCIPY[name]
+    eta = 0.5 + np.sin(D.x / 2) + 0.3 * D.z
+    options |= {"trials": size} if name == "binomial" else {}
+    table = D.assign(y=twin(eta).rvs(random_state=rng), w=1 + D.g % 2)
+    return bsp.gam("y ~ z + s(x, n_basis=6)", table, name, **options), eta
+
+
+def assert_routes_agree(fast, slow):
+    assert "importance" in fast.route
+    assert slow.route == "NUTS"
+    ours, theirs = fast.band(scale="link"), slow.band(scale="link")
+    sd = slow.draws(scale="link", rng=0).std(axis=0)
+    assert_allclose((ours.mean - theirs.mean) / sd, 0, atol=0.1)
+    for limit in "lower", "upper":
+        assert_allclose((getattr(ours, limit) - getattr(theirs, limit)) / sd, 0, atol=0.3)
+    ours, theirs = fast.summary().table, slow.summary().table
+    width = (theirs["upper"] - theirs["lower"]).clip(0.1)
+    assert_allclose((ours["median"] - theirs["median"]) / width, 0, atol=0.06)
+
+
+@pytest.mark.parametrize("name", SCIPY)
+def test_a_family_fits_predicts_and_exports(name):
+    (model, eta), family = family_model(name), FAMILIES[name]
+    assert coverage(model.band(scale="link", prob=0.999), eta) == 1
+    tree = model.to_arviz()
+    y = tree.observed_data["y"].values
+    assert y.dtype == tree.posterior_predictive["y"].dtype == np.dtype(family.dtype)
+    assert coverage(model.band(kind="predictive"), y) > 0.92
+    assert_allclose(model.residuals(), y - model.mean(scale="observation"), rtol=0, atol=1e-10)
+    assert all(parameter.name in tree.posterior for parameter in family.parameters)
+    assert_allclose(pickle.loads(pickle.dumps(model)).mean(), model.mean())
+
+
+@pytest.mark.parametrize("name", sorted(SCIPY.keys() - {"bernoulli"}))
+def test_a_family_has_one_posterior_on_both_routes(name):
+    fast = family_model(name, weights="w", ess=10_000)[0]
+    slow = family_model(name, weights="w", ess=2500, route="nuts")[0]
+    assert_routes_agree(fast, slow)
+
+
+@pytest.mark.parametrize("place", ["gaussian", "counts", "sigma"])
+@pytest.mark.parametrize("terms", TERM_FORMULAS)
+def test_a_term_fits_predicts_and_exports(terms, place):
+    if place == "sigma" and ("g" in re.findall(r"\w+", terms)):
+        pytest.skip("NUTS alone serves sigma= with groups.")
+    model = {
+        "gaussian": lambda: bsp.gam(f"y ~ {terms}", D, ess=200),
+        "counts": lambda: bsp.gam(f"count ~ {terms}", D, "negative_binomial", ess=200),
+        "sigma": lambda: bsp.gam("y ~ z", D, sigma=f"~ {terms}", ess=200),
+    }[place]()
+    assert "importance" in model.route
+    scale = "sigma" if place == "sigma" else "response"
+    new = pd.concat([D[:30], D[:6].assign(x=D.x[:6] * 5 - 20, g=[90, 90, 91, 92, 93, 2])])
+    whole = model.band(new, scale=scale).to_frame().drop(columns="x")
+    for rows in [3], [31], [35, 30, 7]:
+        assert_allclose(
+            model.band(new.iloc[rows], scale=scale).to_frame().drop(columns="x"), whole.iloc[rows]
+        )
+        assert_allclose(model.draws(new.iloc[rows], 50), model.draws(new, 50)[:, rows])
+    assert_allclose(model.mean(scale=scale)[:30], whole["mean"][:30])
+    assert_allclose(pickle.loads(pickle.dumps(model)).mean(new), model.mean(new))
+    assert np.isfinite(model.summary().table).all(axis=None)
+    assert_allclose(model.to_arviz().posterior["mean_of_y"].mean(["chain", "draw"]), model.mean())
+
+
+@pytest.mark.parametrize("terms", TERM_FORMULAS)
+def test_a_term_has_the_same_density_in_pymc(terms, monkeypatch):
+    """At given scales, PyMC's log density is the dense one but for a constant."""
+    monkeypatch.setattr("bayesspline.additive.inference.nuts.precondition", lambda: None)
+    model = bsp.gam(f"count ~ {terms}", D, "poisson", ess=100)
+    built, sampled = model.to_pymc(), model._model
+    specification, (covariates,) = sampled.specification, sampled.covariates
+    (design,) = specification.designs
+    X = design.matrix(covariates, slice(None)) @ np.eye(design.size)
+    own = np.tile(np.arange(design.n_own), design.n_groups)
+    slots = np.append(np.arange(design.n_shared), design.n_shared + own)
+    outputs = [*built.replace_rvs_by_values([built["coef"]]), built.logp()]
+    run, rng = built.compile_fn(outputs, mode=MODE), np.random.default_rng(0)
+    log_scales = rng.normal(-1, 0.5, len(design.scales))
+    names = [value.name for value in built.value_vars if "relative" in value.name]
+    prior, gaps = design.precisions(log_scales[:, None])[slots, 0], []
+    for _ in range(3):
+        point = {value.name: rng.normal(0, 0.1, value.type.shape) for value in built.value_vars}
+        coef, total = run(point | dict(zip(names, log_scales, strict=True)))
+        eta = specification.centre + X @ coef + design.offset(covariates)
+        gaps.append(
+            total - stats.poisson.logpmf(D["count"], np.exp(eta)).sum() + prior @ coef**2 / 2
+        )
+    assert_allclose(gaps, gaps[0], rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ z + s(x, n_basis=6) + s(x, groups=g, n_basis=5)"},
+        {"formula": "y ~ s(x, n_basis=6) + s(x, by=f, n_basis=6) + re(g)"},
+        {"formula": "count ~ z + steps(x) + re(g)", "family": "poisson"},
+        {"formula": "y ~ s(x, n_basis=8, lam=1)", "sigma": "~ s(z, n_basis=6) + offset(x / 20)"},
+    ],
+    ids=["groups", "departures", "a new term", "varying noise"],
+)
+def test_terms_have_one_posterior_on_both_routes(options):
+    fast, slow = (
+        bsp.gam(data=D, **options, ess=10_000),
+        bsp.gam(data=D, **options, ess=2500, route="nuts"),
+    )
+    assert_routes_agree(fast, slow)
