@@ -44,7 +44,7 @@ def gam_on(x=X, y=Y, z=TABLE.z):
     return bsp.gam("y ~ z + s(x)", {"x": x, "y": y, "z": z}, ess=100)
 
 
-FIT = {"y": "zeros", "weights": "huge tiny", "lam": "0 inf 1e300"}
+FIT = {"data": "dict", "y": "zeros", "weights": "huge tiny", "lam": "0 inf 1e300"}
 # Each call, with arguments that work, and the names of the VALUES that are valid for an argument.
 # None is valid too where it is the default, and the argument is not among those that work.
 CALLS = {
@@ -54,20 +54,30 @@ CALLS = {
         bsp.fit_many,
         {"x": X, "y": [Y] * 5},
         # A curve with no rows is NaN in the result, and does not stop the others.
-        {"x": "huge", "weights": "nones zeros huge tiny", "lam": FIT["lam"], "workers": "-1"},
+        {
+            "x": "huge",
+            "data": "dict",
+            "weights": "nones zeros huge tiny",
+            "lam": FIT["lam"],
+            "workers": "-1",
+        },
     ),
     "gam": (
         bsp.gam,
         {"formula": "y ~ z + s(x) + re(g)", "data": TABLE, "ess": 100},
         {"weights": "1e300 huge tiny"},
     ),
-    "gam's columns": (gam_on, {}, {"y": "tiny"}),
+    "gam's columns": (gam_on, {}, {}),
     "solve": (
         bsp.solve,
         {"N": BASIS.design(X), "omega": BASIS.omega(), "y": Y, "lam": 1},
         {"y": "zeros", "lam": "0", "weights": "huge"},
     ),
-    "compare": (bsp.compare, {"x": X, "y": Y}, {"y": "zeros", "weights": "huge tiny"}),
+    "compare": (
+        bsp.compare,
+        {"x": X, "y": Y},
+        {"y": "zeros", "data": "dict", "weights": "huge tiny"},
+    ),
     "sampling_error": (
         bsp.sampling_error,
         {"x": X, "truth": np.sin, "sigma": 1, "df": 4},

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesspline.additive import prediction
 from bayesspline.additive.design import Source
 from bayesspline.additive.learning import find
 from bayesspline.additive.sampled import SampledModel, SampledPredictor
@@ -78,7 +77,10 @@ class SampledTerm:
 
     def intercepts(self) -> Floats:
         """Draws of the one coefficient of each group, with a row for each."""
-        return self.predictor.coef[self.predictor.design.places[self.k][:, 0]]
+        return (
+            self.predictor.coef[self.predictor.design.places[self.k][:, 0]]
+            / self.term.multiplier_unit
+        )
 
     def curve(self, group: Any = None) -> SampledCurve:
         """A smooth, or one group's."""
@@ -96,7 +98,7 @@ class SampledTerm:
             return None
         rows = slice(None) if values.multiplier is None else values.multiplier > 0
         mean = SampledDistribution((spline,)).mean(values.x[rows], 0)
-        return values.x[rows], prediction.residuals(self.model)[rows] + mean
+        return values.x[rows], self.model.residuals[rows] + mean
 
     def _as_curve(
         self,
@@ -115,10 +117,10 @@ class SampledTerm:
         design, inputs = self.predictor.design, self.source.inputs
         columns = set(inputs["groups" if self.term.levels else "by"].columns)
         if self.term.levels is None:
-            rows = np.flatnonzero(self._values.multiplier)[:1]  # type: ignore[arg-type]
+            rows = np.flatnonzero(self._values.multiplier)  # type: ignore[arg-type]
         else:
             code = self.term.levels.codes(read_labels([level], "level"))
-            rows = np.flatnonzero(self._values.codes == code)[:1]
+            rows = np.flatnonzero(self._values.codes == code)
         total, ordinary = np.zeros(self.model.size), design.sources[0].inputs
         owners = design.ordinary.products
         main = [
@@ -130,8 +132,8 @@ class SampledTerm:
                     f"{design.ordinary.owners[main.index(True)]} is an ordinary term too, so it "
                     "has no value for a new level."
                 )
-            values = self.model.covariates[self.number][0][rows]
-            total += (values.x[0] * main) @ self.predictor.term_coef(0)
+            x = self.model.covariates[self.number][0].x[rows]
+            total += (x[0] * main * (np.ptp(x, axis=0) == 0)) @ self.predictor.term_coef(0)
         for k, source in enumerate(design.sources):
             if (
                 k

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesspline.additive.design import Source, refuse_many_coefficients
@@ -77,6 +78,9 @@ class Frozen:
         def learn(source: str, text: str) -> Expression:
             return Expression.learn(source, text, frame, scope)
 
+        def evaluate(source: str) -> Any:
+            return learn(source, names.shown(source)).evaluate(frame)
+
         sources = []
         for call, label in zip(parsed.calls, _labels(parsed.calls), strict=True):
             inputs = {
@@ -87,7 +91,7 @@ class Frozen:
         products = list(parsed.ordinary)
         for call, source in zip(parsed.calls, sources, strict=True):
             if "by" in source.inputs and is_factor(source.inputs["by"].evaluate(frame)):
-                products += _main_effects(call, source, products, sources, learn)
+                products += _main_effects(call, parsed.calls, products, evaluate)
         texts = _factor_texts(products)
         factors = Source("", "", {text: learn(source, text) for source, text in texts.items()})
         options = [
@@ -137,11 +141,9 @@ class Frozen:
             yield ByNumber.around(learn, setting)
         else:
             refuse_many_coefficients(read_labels(inputs["by"].values, "by").nunique())
-            # Beside a main term, the levels' straight lines would add up to its own.
-            main = {key: value for key, value in call.inputs.items() if key != "by"}
             departs = any(
-                (other.name, other.inputs) == (call.name, main) and "period" not in other.options
-                for other in self.calls
+                call.departs_from(other, k < self.calls.index(call))
+                for k, other in enumerate(self.calls)
             )
             for term in ByLevel.each(learn, replace(setting, center=True)):
                 yield Shrunk.of(term, setting.label, setting.prior_scale) if departs else term
@@ -164,29 +166,33 @@ def _grouped(learn: Learner, setting: Setting) -> Term:
 
 
 def _main_effects(
-    call: Call,
-    source: Source,
-    products: list[Product],
-    sources: list[Source],
-    learn: Callable[[str, str], Expression],
+    call: Call, calls: Sequence[Call], products: list[Product], evaluate: Callable[[str], Any]
 ) -> list[Product]:
     """What must be added for each level of a call's by= to have its own mean."""
-    columns = set(source.inputs["by"].columns)
-    if any(
-        set(one.inputs["groups"].columns) == columns for one in sources if "groups" in one.inputs
-    ):
+
+    def partition(source: str) -> Any:
+        """A factor's codes, in order of first appearance. Two numbers are as good as a factor."""
+        values = evaluate(source)
+        if isinstance(values, dict) or np.ndim(values) > 1:
+            return None
+        codes = read_labels(values, "by").factorize()[0]
+        return codes if is_factor(values) or codes.max() < 2 else None
+
+    levels = partition(call.input_source("by"))
+    groupings = (
+        one.input_source("groups")
+        for one in calls
+        if "by" not in one.inputs and "groups" in one.inputs
+    )
+    if any(np.array_equal(partition(f"C({groups})"), levels) for groups in groupings):
         return []
-    read = {factor: set(learn(factor, factor).columns) for one in products for factor in one}
-    size = len(call.inputs["by"])
-    if any(
-        len(one) == size and {name for factor in one for name in read[factor]} == columns
-        for one in products
-    ):
-        return []
+    ordinary = {factor: partition(factor) for product in products for factor in product}
     factors = []
     for factor in call.inputs["by"]:
-        own = set(learn(factor, factor).columns)
-        same = (one[0] for one in products if len(one) == 1 and read[one[0]] == own)
-        plain = (size == 1 and factor.isidentifier()) or factor.startswith(("C(", "factor("))
-        factors.append(next(same, factor if plain else f"C({factor})"))
-    return [tuple(factors)]
+        plain = factor.isidentifier() and len(call.inputs["by"]) == 1
+        marked = factor if plain or factor.startswith(("C(", "factor(")) else f"C({factor})"
+        own = partition(marked)
+        factors.append(
+            next((k for k, codes in ordinary.items() if np.array_equal(codes, own)), marked)
+        )
+    return [] if set(factors) in map(set, products) else [tuple(factors)]

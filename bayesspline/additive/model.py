@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class Specification:
 
     def split[T: (Floats, list[Any])](self, scales: T) -> list[T]:
         """Values of `scales`, as those of each design and then the rest."""
-        ends = [0, *np.cumsum([len(design.scales) for design in self.designs]), len(scales)]
+        ends = [0, *accumulate(len(design.scales) for design in self.designs), len(scales)]
         return [scales[first:last] for first, last in pairwise(ends)]
 
     def cases(self) -> pd.DataFrame:
@@ -127,13 +127,14 @@ def specify(
     frozen = dict(zip(["", SIGMA], (Frozen.of(one, frame, scope) for one in parsed), strict=False))
     columns = list(dict.fromkeys(name for one in frozen.values() for name in one.columns))
     if family.conjugate:
-        response = response.without_duplicates(frame[columns])
+        response = response.without_duplicates([frame[name] for name in columns])
     if response.case is not None:
         frame = frame.iloc[response.first].reset_index(drop=True)
 
     designs, covariates = _learn(frozen, frame, family, response, priors)
     start = family.start(response.y, response.size) - designs[0].offset(covariates[0])
-    table = table[[name for name in table if name in (*columns, trials_name)]]
+    for name in set(table) - {*columns, trials_name}:
+        del table[name]
     model = Specification(
         formulas["formula"],
         family,

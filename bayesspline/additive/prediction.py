@@ -1,6 +1,5 @@
 """A model's predictions at the rows of a table."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +8,12 @@ import numpy as np
 from bayesspline.additive.design import Covariates
 from bayesspline.additive.formula.expressions import missing_column
 from bayesspline.additive.frames import all_names, complete_rows, read_frame
-from bayesspline.additive.sampled import SampledModel
+from bayesspline.additive.sampled import SampledModel, chunks
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import sample_limits
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.families.links import Identity, Link, Log
-from bayesspline.progress import slices, track
-
-# Values in a chunk of draws.
-_CHUNK = 2**19
 
 
 class Prediction:
@@ -53,21 +48,10 @@ class Prediction:
         ]
         self._offsets = [d.offset(own) for d, own in zip(designs, self._covariates, strict=False)]
 
-    def _chunks(self, width: int) -> Iterator[slice]:
-        return iter(track(slices(len(self.used), _CHUNK // width), "Predicting"))
-
-    def _known(self, number: int, rows: slice, coef: Floats | None = None) -> Floats:
-        """A predictor, less what the prior adds."""
-        predictor = self._model.predictors[number]
-        matrix = predictor.design.matrix(self._covariates[number], rows)
-        eta = matrix @ (predictor.coef if coef is None else coef)
-        if self._offsets[number][rows].any():
-            eta += self._offsets[number][rows, None]
-        return eta
-
     def _parts(self, number: int, rows: slice, alike: bool) -> tuple[Floats, Floats | None]:
-        unseen = self._model.predictors[number].unseen(self._covariates[number], rows, alike)
-        return self._known(number, rows), unseen
+        predictor, covariates = self._model.predictors[number], self._covariates[number]
+        known = predictor.known(covariates, self._offsets[number], rows)
+        return known, predictor.unseen(covariates, rows, alike)
 
     def eta(self, rows: slice, number: int = 0, alike: bool = False) -> Floats:
         """Draws of a predictor."""
@@ -98,10 +82,6 @@ class Prediction:
         log_sigma = np.log(self._model.parameters["sigma"])
         return np.broadcast_to(log_sigma, (rows.stop - rows.start, len(log_sigma))), None
 
-    def _central(self, rows: slice, known: Floats, unseen: Floats | None) -> Floats:
-        central = self._link.central(known, unseen)
-        return self._expected(rows, central)
-
     def _expected(self, rows: slice, mean: Floats) -> Floats:
         observed = self._scale == "observation"
         return self._family.expected(self._sizes[rows], mean) if observed else mean
@@ -109,23 +89,20 @@ class Prediction:
     def mean(self) -> Floats:
         """The central value at each row of the table."""
         out = np.full(len(self.index), np.nan)
-        if isinstance(self._link, Identity):
-            # The draws of the prior's part have a mean of zero, and the rest is linear.
-            predictor = self._model.predictors[0]
-            average = predictor.coef.mean(axis=1, keepdims=True)
-            for rows in self._chunks(predictor.design.n_shared + 16):
-                out[self.used[rows]] = self._expected(rows, self._known(0, rows, average)[:, 0])
-            return out
-        for rows in self._chunks(self._model.size):
-            out[self.used[rows]] = self._central(rows, *self._on_link_scale(rows, alike=True))
+        number = int(self._scale == "sigma")
+        if number < len(self._covariates):
+            central = self._model.predictors[number].central(self._covariates[number], self._link)
+            out[self.used] = self._expected(slice(None), central)
+        elif len(self.used):
+            out[self.used] = self._link.central(*self._on_link_scale(slice(0, 1), alike=True))
         return out
 
     def limits(self, tail: float) -> Floats:
         """Rows of the central value and the two quantiles, at each row of the table."""
         out = np.full((3, len(self.index)), np.nan)
-        for rows in self._chunks(self._model.size):
+        for rows in chunks(len(self.used), self._model.size):
             known, unseen = self._on_link_scale(rows, alike=True)
-            out[0, self.used[rows]] = self._central(rows, known, unseen)
+            out[0, self.used[rows]] = self._expected(rows, self._link.central(known, unseen))
             eta = _whole(known, unseen)
             if self._scale == "observation":
                 out[1:, self.used[rows]] = self._predictive_limits(rows, eta, tail)
@@ -150,7 +127,7 @@ class Prediction:
     def draws(self, chosen: Ints, rng: np.random.Generator) -> Floats:
         """Some of the joint draws at the complete rows, of shape (draws, rows)."""
         out = np.empty((len(chosen), len(self.used)))
-        for rows in self._chunks(max(self._model.size, len(chosen))):
+        for rows in chunks(len(self.used), max(self._model.size, len(chosen))):
             eta = _whole(*self._on_link_scale(rows, alike=False))[:, chosen]
             if self._scale == "observation":
                 parameters = (one[..., chosen] for one in self.parameters(rows))
@@ -162,11 +139,3 @@ class Prediction:
 
 def _whole(known: Floats, unseen: Floats | None) -> Floats:
     return known if unseen is None else known + unseen
-
-
-def residuals(model: SampledModel) -> Floats:
-    """y less its central value, for each case."""
-    specification = model.specification
-    response = specification.response
-    mean = Prediction(model, specification.cases(), "response", groups=True).mean()
-    return np.asarray(response.y - specification.family.expected(response.size, mean))

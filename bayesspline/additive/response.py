@@ -68,12 +68,14 @@ class Response:
         family.check(y, size, expression.text)
         return cls(y, size, frequency, rows, None, facts)
 
-    def without_duplicates(self, covariates: pd.DataFrame) -> "Response":
+    def without_duplicates(self, covariates: list[pd.Series]) -> "Response":
         """If y varies within no tie of the covariates, make each tie one case, as `fit` does."""
-        floats = covariates.select_dtypes(float).items()
-        if covariates.empty or any(np.diff(np.sort(column)).all() for _, column in floats):
+        floats = (column for column in covariates if column.dtype == float)
+        if not covariates or any(np.diff(np.sort(column)).all() for column in floats):
             return self
-        tie = covariates.groupby(list(covariates), sort=False, observed=True).ngroup().to_numpy()
+        tie = np.zeros(len(self.y), np.intp)
+        for column in covariates:
+            tie = pd.factorize(tie * len(tie) + pd.factorize(column)[0])[0]
         order = np.argsort(tie)
         counts = reduce(tie[order] * 1.0, self.y[order], self.size[order], np.empty_like(order))[0]
         n_rows, n_cases, _ = counts

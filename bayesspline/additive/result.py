@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive import curves, export, prediction, report
+from bayesspline.additive import curves, export, report
 from bayesspline.additive.prediction import Prediction
 from bayesspline.additive.sampled import SampledModel
 from bayesspline.arrays import Floats
@@ -123,7 +123,7 @@ class AdditiveModel:
         """Return y less its posterior mean for each fitted row, with NaN for the rows left out."""
         specification = self._model.specification
         response, out = specification.response, np.full(len(specification.data), np.nan)
-        out[response.rows] = response.by_row(prediction.residuals(self._model))
+        out[response.rows] = response.by_row(self._model.residuals)
         return out
 
     def term(self, name: str, level: Any = None) -> SampledCurve:

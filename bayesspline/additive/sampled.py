@@ -1,7 +1,7 @@
 """A model with its posterior draws, in the user's units."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,17 @@ from bayesspline.additive.model import Specification
 from bayesspline.arrays import Floats
 from bayesspline.curves.sampled import SampledSpline, prior_draws, seed_of
 from bayesspline.data.groups import read_labels
+from bayesspline.families.links import Identity, Link
+from bayesspline.progress import slices, track
+
+# Names that the ArviZ export uses.
+RESERVED = "chain", "draw", "row", "mean_of_y"
+_CHUNK = 2**19
+
+
+def chunks(rows: int, each: int) -> Iterable[slice]:
+    """Runs of rows that are short enough to hold `each` values for every row."""
+    return track(slices(rows, _CHUNK // each), "Predicting")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +42,10 @@ class SampledPredictor:
     log_scales: Floats
     unit: Floats
     df: list[Floats]
+
+    @cached_property
+    def _average(self) -> Floats:
+        return np.asarray(self.coef.mean(axis=1, keepdims=True))
 
     def prior_sds(self, k: int) -> Floats:
         """The prior sd of each of the columns of term k, which must all be penalised."""
@@ -60,6 +75,13 @@ class SampledPredictor:
         assert smooth is not None
         coef = smooth.functions @ self.term_coef(k, label)
         return smooth.sampled(coef, self.prior_sds(k)[-1], self._seed(k, "tails", label))
+
+    def known(self, covariates: Covariates, offset: Floats, rows: slice) -> Floats:
+        """Draws of the predictor at some rows, less what is `unseen`."""
+        eta = self.design.matrix(covariates, rows) @ self.coef
+        if offset[rows].any():
+            eta += offset[rows, None]
+        return eta
 
     def unseen(self, covariates: Covariates, rows: slice, alike: bool) -> Floats | None:
         """What the prior adds at some rows, for new groups and beyond the data, if anything.
@@ -92,10 +114,24 @@ class SampledPredictor:
                     total[own] += columns[own] @ prior_draws(seed, columns.shape[1], sds)
         return total
 
+    def central(self, covariates: Covariates, link: Link) -> Floats:
+        """The central value of the inverse link at each row."""
+        offset = self.design.offset(covariates)
+        out = np.empty(len(offset))
+        if isinstance(link, Identity):
+            # The draws of what the prior adds have a mean of zero, and the rest is linear.
+            for rows in chunks(len(out), self.design.n_shared + 16):
+                out[rows] = (self.design.matrix(covariates, rows) @ self._average)[:, 0]
+            return out + offset
+        for rows in chunks(len(out), len(self.unit)):
+            known = self.known(covariates, offset, rows)
+            out[rows] = link.central(known, self.unseen(covariates, rows, alike=True))
+        return out
+
     def scalars(self) -> Iterator[tuple[str, Floats]]:
         """The names and draws of the scales."""
         for scale, values in zip(self.design.scales, self.log_scales, strict=True):
-            yield self.design.prefix + scale.name, self.unit * np.exp(values)
+            yield self.design.prefix + scale.name, self.unit * np.exp(values) / scale.unit
 
     def coefficients(self) -> Iterator[tuple[str, Floats]]:
         """The names and draws of the coefficients that a reader wants to see."""
@@ -116,7 +152,7 @@ class SampledModel:
     precision: str
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "covariates"}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def size(self) -> int:
@@ -128,6 +164,14 @@ class SampledModel:
         """What each design's terms read from the cases."""
         cases = self.specification.cases()
         return [predictor.design.read(cases) for predictor in self.predictors]
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """y less its central value, for each case."""
+        family, response = self.specification.family, self.specification.response
+        predictor, covariates = self.predictors[0], self.covariates[0]
+        mean = predictor.central(covariates, family.link)
+        return np.asarray(response.y - family.expected(response.size, mean))
 
     @property
     def degrees(self) -> dict[str, Floats]:
@@ -150,7 +194,3 @@ class SampledModel:
                 name += " (coefficient)"
             out[name] = values
         return out | others
-
-
-# Names that the ArviZ export uses.
-RESERVED = "chain", "draw", "row", "mean_of_y"

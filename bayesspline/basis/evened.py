@@ -41,14 +41,17 @@ def _evening(x: Floats, shares: Floats) -> Floats:
     """
     if len(x) < 6:
         return np.ones(len(shares))
-    places = np.linspace(0, len(x) - 1, min(_COARSE + 1, len(x))).round().astype(np.intp)
+    count = min(_COARSE, len(x) - 1)
+    places = (np.arange(count + 1) * ((len(x) - 1) / count)).round().astype(np.intp)
     gaps = np.diff(x[places]) / np.diff(places)
     neighbours = np.minimum(np.append(gaps[1], gaps[:-1]), np.append(gaps[1:], gaps[-2]))
     middles = (places[:-1] + places[1:]) / (2 * places[-1])
     powers = np.vander(ndtri(middles), 3)
-    coef = np.linalg.lstsq(powers, np.log(np.maximum(gaps, neighbours / 10)))[0]
+    coef = np.linalg.solve(powers.T @ powers, np.log(np.maximum(gaps, neighbours / 10)) @ powers)
     fitted, edge = powers @ coef, 0.5 / places[-1]
     extent = np.interp(np.ptp(fitted), np.log(_UNEVEN), [0.0, 1.0])
+    if not extent:
+        return np.ones(len(shares))
     log_spacing = np.vander(ndtri(shares.clip(edge, 1 - edge)), 3) @ coef
     return np.exp(extent * (log_spacing - np.median(fitted)))
 

@@ -16,6 +16,7 @@ from bayesspline.compiling import compiled
 from bayesspline.curves import student
 from bayesspline.curves.distribution import Batch, NewRows
 from bayesspline.curves.marginals import Marginal, Sampled
+from bayesspline.data.groups import spelling
 from bayesspline.progress import slices, track
 from bayesspline.solvers.base import CHUNK
 
@@ -69,13 +70,7 @@ def prior_draws(seed: Sequence[int], count: int, sd: Floats) -> Floats:
 
 def seed_of(*names: Any) -> tuple[int, ...]:
     """A seed for names or labels. A whole number gives one seed, as an integer or as a float."""
-    return tuple(zlib.crc32(_spelling(name).encode()) for name in names)
-
-
-def _spelling(name: Any) -> str:
-    if isinstance(name, tuple):
-        return ", ".join(map(_spelling, name))
-    return str(name).removesuffix(".0")
+    return tuple(zlib.crc32(spelling(name).encode()) for name in names)
 
 
 @dataclass(frozen=True)

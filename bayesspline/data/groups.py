@@ -1,5 +1,6 @@
 """A column of group labels."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,13 @@ def is_factor(values: Any) -> bool:
     return str(marked).endswith("CATEGORICAL") or read_labels(values, "").dtype.kind not in "iuf"
 
 
+def spelling(label: Any) -> str:
+    """A label as text, alike for a whole number of any type, and for a day in any zone."""
+    if isinstance(label, tuple):
+        return ", ".join(map(spelling, label))
+    return re.sub(r"\.0$|( 00:00:00)?([+-]\d\d:\d\d)?$", "", str(label))
+
+
 def storable(values: Any) -> np.ndarray:
     """Values as a file can hold them: numbers or plain dates as they are, and else text."""
     values = np.asarray(values)
@@ -62,18 +70,19 @@ class Levels:
 
     def codes(self, labels: "pd.Index") -> Ints:
         """The place of each label among the levels. New labels get the places after them."""
+        places, labels = labels.factorize(use_na_sentinel=False)
         codes = self.labels.get_indexer(labels)
         if (codes < 0).any():
-            known = {str(label) for label in self.labels}
+            known = set(map(spelling, self.labels))
             known |= {"0", "1"} if self.labels.dtype == bool else set()
-            for label in labels[codes < 0].unique():
-                if str(label) in known:
+            for label in labels[codes < 0]:
+                if spelling(label) in known:
                     raise ValueError(
                         f"The label {label!r} looks like a known one, but has another type. Use "
                         "the type that was fitted."
                     )
-        codes[codes < 0] = len(self) + labels[codes < 0].factorize(use_na_sentinel=False)[0]
-        return np.asarray(codes)
+        codes[codes < 0] = len(self) + np.arange(np.count_nonzero(codes < 0))
+        return np.asarray(codes[places])
 
     def known_codes(self, labels: "pd.Index", name: str) -> Ints:
         """`codes`, for a factor that cannot take new levels."""

@@ -20,7 +20,7 @@ class Binomial(Family):
 
     def read_response(self, values: Any, label: str) -> tuple[Floats, dict[str, str]]:
         labels = read_labels(values, label)
-        if labels.dtype.kind == "b" or not is_factor(labels):
+        if labels.dtype.kind == "b" or not is_factor(values):
             return super().read_response(labels, label)
         levels = Levels.of(labels)
         if len(levels) != 2:

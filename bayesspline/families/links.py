@@ -33,7 +33,22 @@ class Link(ABC):
 
         `unseen` is what the prior adds to `eta`, for new groups and beyond the data.
         """
-        return np.asarray(self.inverse(eta if unseen is None else eta + unseen).mean(axis=1))
+        return np.asarray(self.inverse(eta).mean(axis=1))
+
+    def _steady_mean(self, eta: Floats) -> Floats:
+        """The mean of a positive parameter, unless a few draws would decide that.
+
+        As the draws' sd goes from two to four times their mean, it moves to their median.
+        """
+        values = self.inverse(eta)
+        with np.errstate(all="ignore"):
+            mean = values.mean(axis=1)
+            variation = np.sqrt(np.vecdot(values, values) / eta.shape[1] / mean**2 - 1)
+            wide = np.flatnonzero((variation > 2) | ~np.isfinite(np.log(mean**2)))
+            share = np.fmin(variation[wide] / 2 - 1, 1.0)
+            median = self.inverse(np.median(eta[wide], axis=1))
+            mean[wide] = mean[wide] ** (1 - share) * median**share
+        return np.asarray(mean)
 
 
 class Identity(Link):
@@ -52,13 +67,18 @@ class Logit(Link):
     def inverse(self, eta: Floats) -> Floats:
         return np.asarray(expit(eta))
 
+    def central(self, eta: Floats, unseen: Floats | None) -> Floats:
+        eta = eta if unseen is None else eta + unseen
+        likely = eta.mean(axis=1) > 0
+        rarer = self._steady_mean(eta * np.where(likely, -1.0, 1.0)[:, None])
+        return np.where(likely, 1 - rarer, rarer)
+
 
 class Log(Link):
     """The log of a positive parameter.
 
     The exponential of what a heavy-tailed prior adds has no mean, so the central value leaves
-    that out. It is the mean of the rest, unless a few draws would decide that: as their sd goes
-    from two to four times their mean, it moves to their median.
+    that out.
     """
 
     prior_scale = 0.25
@@ -68,15 +88,7 @@ class Log(Link):
             return np.exp(eta)
 
     def central(self, eta: Floats, unseen: Floats | None) -> Floats:
-        values = self.inverse(eta)
-        with np.errstate(all="ignore"):
-            mean = values.mean(axis=1)
-            variation = np.sqrt(np.vecdot(values, values) / eta.shape[1] / mean**2 - 1)
-            wide = np.flatnonzero((variation > 2) | ~np.isfinite(mean**2))
-            share = np.fmin(variation[wide] / 2 - 1, 1.0)
-            median = self.inverse(np.median(eta[wide], axis=1))
-            mean[wide] = mean[wide] ** (1 - share) * median**share
-        return np.asarray(mean)
+        return self._steady_mean(eta)
 
 
 def softplus(values: Floats) -> Floats:

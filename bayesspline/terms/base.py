@@ -81,10 +81,14 @@ class Setting:
 
 
 class Scale(NamedTuple):
-    """An unknown prior sd, with a half-Cauchy prior. Terms that name the same one share it."""
+    """An unknown prior sd, with a half-Cauchy prior. Terms that name the same one share it.
+
+    It is reported per `unit`.
+    """
 
     name: str
     prior_scale: float
+    unit: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -173,6 +177,11 @@ class Term(ABC):
     def smooth(self) -> "Smooth | None":
         """The curve that the coefficients describe, if they describe one."""
         return None
+
+    @property
+    def multiplier_unit(self) -> float:
+        """What a numeric by= was divided by, so that its columns have a mean square of about 1."""
+        return 1.0
 
     def offset(self, values: Values) -> Floats | float:
         """What it adds to the predictor with no coefficient."""

@@ -1,7 +1,6 @@
 """The ordinary terms of a formula, whose columns formulaic makes."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning
 from formulaic.materializers.types import FactorValues
 from formulaic.parser.types import Factor
 from formulaic.parser.types import Term as Product
+from formulaic.transforms.contrasts import TreatmentContrasts
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import MAX_SIZE
@@ -54,11 +53,7 @@ def _as_fitted(values: Any, text: str, levels: Levels | None) -> Any:
 
 def _matrix(spec: ModelSpec, inputs: Inputs, levels: Mapping[str, Levels | None], rows: int) -> Any:
     factors = {text: _as_fitted(inputs[text].values, text, own) for text, own in levels.items()}
-    with warnings.catch_warnings(action="error", category=DataMismatchWarning):
-        try:
-            return spec.get_model_matrix(pd.DataFrame(index=range(rows)), context=factors)
-        except DataMismatchWarning:
-            raise ValueError("A factor has values that are not among its levels=.") from None
+    return spec.get_model_matrix(pd.DataFrame(index=range(rows)), context=factors)
 
 
 def _finite(matrix: Any, names: Sequence[str]) -> Floats:
@@ -137,7 +132,10 @@ class Ordinary(Term):
         return replace(self, prior=replace(self.prior, fixed=(sd * self.units) ** -2.0))
 
     def read(self, inputs: Inputs) -> Values:
-        matrix = _matrix(self.spec, inputs, self.factors, len(inputs[INTERCEPT].values))
+        rows = len(inputs[INTERCEPT].values)
+        if not self.factors:
+            return Values(np.ones((rows, self.width)))
+        matrix = _matrix(self.spec, inputs, self.factors, rows)
         return Values((_finite(matrix, self.column_names) - self.centres) / self.units)
 
     def columns(self, values: Values) -> Floats:
@@ -169,7 +167,8 @@ class Ordinary(Term):
 
     def references(self) -> Iterator[tuple[str, Any]]:
         """Each factor whose coefficients are differences from one level, and that level."""
-        names = "\n".join(self.column_names)
         for text, levels in self.factors.items():
-            if levels is not None and f"{text}[T." in names:
-                yield text, next(k for k in levels.labels if f"{text}[T.{k}]" not in names)
+            coding = self.spec.encoder_state.get(text, (None, {}))[1].get("contrasts")
+            reduced = any(f"{text}[T." in name for name in self.column_names)
+            if levels is not None and reduced and isinstance(coding.contrasts, TreatmentContrasts):
+                yield text, coding.contrasts.get_drop_field(coding.levels, reduced_rank=False)

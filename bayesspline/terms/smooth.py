@@ -108,10 +108,10 @@ class Smooth(Term):
     ) -> Self:
         points, weights = _distinct(x, setting.weights)
         seen = weights > 0
-        if np.count_nonzero(seen) < 2:
+        if len(points) < 2:
             raise ValueError(f"In {setting.label}, {x_label} is constant, so it has no curve.")
-        if np.count_nonzero(seen) == 2 < len(points):
-            # Two places cannot say how large a curve's bends are, so all the rows do.
+        if np.count_nonzero(seen) <= 2 < len(points) or np.count_nonzero(seen) < 2:
+            # So few places cannot say how large a curve's bends are, so all the rows do.
             seen, weights = np.full(len(points), True), weights + weights.mean()
         if options["basis"] is None and options["n_basis"] is None:
             points, weights, seen = points[seen], weights[seen], seen[seen]

@@ -44,6 +44,10 @@ class Wrapper(Term):
     def smooth(self) -> "Smooth | None":
         return self.inner.smooth
 
+    @property
+    def multiplier_unit(self) -> float:
+        return self.inner.multiplier_unit
+
     def tail_columns(self, values: Values) -> Floats | None:
         return self.inner.tail_columns(values)
 
@@ -104,8 +108,9 @@ class Grouped(Wrapper):
         if labels.hasnans:
             raise ValueError(f"{text} is undefined in some rows.")
         codes = self.groups.codes(labels)
-        new = labels[codes >= len(self.groups)].unique()
-        return replace(self.inner.read(inputs), codes=codes, labels=[*self.groups.labels, *new])
+        known, new = self.groups.labels, codes >= len(self.groups)
+        labels = [*known, *labels[new].unique()] if new.any() else known
+        return replace(self.inner.read(inputs), codes=codes, labels=labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +156,17 @@ class ByNumber(By):
             raise ValueError(f"In {setting.label}, {text} is zero in every row.")
         lam_unit = setting.lam_unit * unit**2
         inner = learn(replace(setting, weights=squares, center=False, lam_unit=lam_unit))
-        return cls(setting.label, inner.prior, inner, text, unit)
+        term = cls(setting.label, inner.prior, inner, text, unit)
+        return replace(term, prior=term._prior_of(inner))
+
+    def _prior_of(self, inner: Term) -> Prior:
+        # A curve's amplitude is that of the whole product. Other scales are per unit of the column.
+        scales = (scale._replace(unit=self.unit) for scale in inner.prior.scales)
+        return inner.prior if inner.smooth else replace(inner.prior, scales=tuple(scales))
+
+    @property
+    def multiplier_unit(self) -> float:
+        return self.unit
 
     @staticmethod
     def _numbers(inputs: Inputs) -> Floats:

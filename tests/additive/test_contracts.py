@@ -106,7 +106,8 @@ def assert_routes_agree(fast, slow):
     for limit in "lower", "upper":
         assert_allclose((getattr(ours, limit) - getattr(theirs, limit)) / sd, 0, atol=0.3)
     ours, theirs = fast.summary().table, slow.summary().table
-    width = (theirs["upper"] - theirs["lower"]).clip(0.1)
+    # At a fixed lam, df has no interval.
+    width = (theirs["upper"] - theirs["lower"]).where(lambda w: w > 1e-9, 1.0)
     assert_allclose((ours["median"] - theirs["median"]) / width, 0, atol=0.06)
 
 
@@ -185,7 +186,7 @@ def test_a_term_has_the_same_density_in_pymc(terms, monkeypatch):
     "options",
     [
         {"formula": "y ~ z + s(x, n_basis=6) + s(x, groups=g, n_basis=5)"},
-        {"formula": "y ~ s(x, n_basis=6) + s(x, by=f, n_basis=6) + re(g)"},
+        {"formula": "y ~ s(x, n_basis=5) + s(x, by=f, n_basis=5, lam=1)"},
         {"formula": "count ~ z + steps(x) + re(g)", "family": "poisson"},
         {"formula": "y ~ s(x, n_basis=8, lam=1)", "sigma": "~ s(z, n_basis=6) + offset(x / 20)"},
     ],

@@ -194,3 +194,11 @@ def test_the_draws_of_a_models_terms_add_up_to_its_own():
         parts += model.term("s(x, groups=g)", group).draws(x, rng=rng)
         whole = model.draws({"x": x, "g": group}, rng=rng)
         assert_allclose(np.diff(parts), np.diff(whole), rtol=0, atol=1e-9)
+
+
+def test_a_probability_near_zero_or_one_stays_inside_its_band():
+    rng = np.random.default_rng(0)
+    x = rng.random(400)
+    model = bsp.gam("y ~ s(x)", {"x": x, "y": rng.random(400) < expit(40 * (x - 0.5))}, "bernoulli")
+    band = model.band({"x": np.linspace(-2, 3, 200)})
+    assert ((band.lower <= band.mean) & (band.mean <= band.upper)).all()

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import arviz as az
 import numpy as np
@@ -288,3 +289,67 @@ def test_a_huge_model_is_refused_before_it_is_built(terms):
     table |= {"x": rng.random(50_000), "y": rng.random(50_000)}
     with pytest.raises(ValueError, match="the limit is 2,000"):
         fit(f"y ~ {terms}", table)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "z + s(x, by=z > 0)",
+        "I(z > 0) + z + s(x, by=C(z > 0))",
+        "z + s(x) + s(x, by=f) + s(x, by=z > 0)",
+        "z + s(x, by=f) + s(x, by=z > 0)",
+    ],
+)
+def test_each_level_of_by_has_its_own_mean(terms):
+    truth = 5 * (D.z > 0) + D.z + np.sin(D.x)
+    model = fit(f"y ~ {terms}", D.assign(y=np.random.default_rng(1).normal(truth, 0.1)))
+    assert np.std(model.mean() - truth) < 0.05
+    name = "s(x, by=C(z > 0))" if "C(" in terms else "s(x, by=z > 0)"
+    assert model.difference(name, False, True).mean(5.0) == pytest.approx(5, abs=0.15)
+
+
+def test_numbers_of_any_type_have_ordinary_arithmetic():
+    table = D.assign(
+        wide=(1e9 * D.x).astype(int), up=D.z > 0, late=D.x > 5, money=list(map(Decimal, D.z))
+    )
+    model = fit("y ~ I(wide**2) + I(up + late) + money", table)
+    X = np.column_stack([D.x**0, D.x**2, 1 * table.up + table.late, D.z])
+    assert_allclose(model.mean(), X @ np.linalg.lstsq(X, D.y)[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("term", ["I(o.cat.codes)", "I(o >= 'b')", "re(g.astype(str) + f)"])
+def test_an_expression_reads_new_columns_as_the_fitted_ones(term):
+    table = D.assign(o=pd.Categorical(np.resize(list("abc"), 240), ordered=True))
+    model = fit(f"y ~ {term}", table)
+    new = {"o": ["c", None], "g": [0, None], "f": ["a", "a"]}
+    assert_allclose(model.mean(new)[0], model.mean()[2])
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [(7, "7"), ("7", 7.0), (7.0, "7"), ("2020-01-07", pd.Timestamp("2020-01-07"))],
+)
+@pytest.mark.parametrize("groups", ["g", "g:f"])
+def test_a_known_label_of_another_type_is_not_taken_for_new(fitted, given, groups):
+    model = fit(f"y ~ re({groups})", D.assign(g=[fitted * (1 + k % 3) for k in range(240)]))
+    with pytest.raises(ValueError, match="another type"):
+        model.mean({"g": [given], "f": ["a"]})
+
+
+def test_stated_levels_set_the_success_and_the_reference():
+    table = D.assign(k=1 + (D.z > 0), f=np.resize(["a", "a]b", "c"], 240))
+    facts = (
+        fit("C(k, levels=[2, 1]) ~ f + C(g, levels=range(11, -1, -1))", table, "bernoulli")
+        .summary()
+        .facts
+    )
+    assert facts["success"].endswith("is 1, not 2")
+    assert facts["reference"] == "f is a; C(g, levels=range(11, -1, -1)) is 11"
+
+
+def test_random_slopes_are_per_unit_of_their_column():
+    small, large = (fit("y ~ re(g, by=z)", D.assign(z=unit * D.z)) for unit in (1, 100))
+    assert_allclose(100 * large.intercepts("re(g, by=z)"), small.intercepts("re(g, by=z)"))
+    assert_allclose(
+        *(unit * m.summary().table.loc["re(g, by=z) sd"] for unit, m in ((1, small), (100, large)))
+    )

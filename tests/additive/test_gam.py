@@ -208,12 +208,13 @@ def test_priors_by_term():
     st.sampled_from([1e-9, -365, 1e9]), st.sampled_from([1e-9, 1e9]), st.sampled_from([None, "~ z"])
 )
 def test_order_and_units(a, b, sigma):
-    model = bsp.gam("y ~ z + f + s(x)", D, sigma=sigma)
+    model = bsp.gam("y ~ z + f + s(x)", D, sigma=sigma, ess=5000)
     other = bsp.gam(
         "y ~ z + f + s(x)",
         D.assign(x=a * D.x, z=a * D.z, y=b * (D.y + 99))[::-1],
         weights=np.full(240, 1e6),
         sigma=sigma,
+        ess=5000,
     )
     assert_allclose(other.mean()[::-1] / b - 99, model.mean(), atol=0.03)
 

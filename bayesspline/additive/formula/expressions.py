@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from formulaic.materializers.types import FactorValues
 from formulaic.transforms import TRANSFORMS
 
 from bayesspline.additive.formula import names
-from bayesspline.additive.frames import tidy
+from bayesspline.additive.frames import as_fitted, tidy
 from bayesspline.basis import penalties, powers, splines
 from bayesspline.data import arguments
 from bayesspline.data.groups import read_labels
@@ -24,7 +25,32 @@ def _combined(*columns: Any) -> pd.Index:
     return pd.MultiIndex.from_arrays([read_labels(c, "groups") for c in columns]).to_flat_index()
 
 
+def _factor(values: Any, *contrasts: Any, levels: Any = None, **options: Any) -> Any:
+    """formulaic's C(), with the order of `levels` in the values, where every term can see it."""
+    if levels is not None:
+        codes = pd.Index(levels).get_indexer(read_labels(values, "C()"))
+        if (codes < 0).any():
+            raise ValueError(f"some values are not among levels={list(levels)}")
+        values = pd.Series(pd.Categorical.from_codes(codes, list(levels), ordered=True))
+    return TRANSFORMS["C"](values, *contrasts, **options)
+
+
+def _kind(values: Any) -> str | None:
+    return getattr(getattr(values, "dtype", None), "kind", None)
+
+
+def _arithmetic(name: str, a: Any, b: Any) -> Any:
+    """An operator under which True is 1, and integers become floats before they can overflow."""
+    a, b = (v.astype(int) if _kind(v) == "b" else v for v in (a, b))
+    result = getattr(operator, name)(a, b)
+    if _kind(result) in ("i", "u") and name in ("mul", "pow"):
+        rough = getattr(operator, name)(1.0 * a, b)
+        return rough if np.abs(rough).max(axis=None) >= 2**63 else result
+    return result
+
+
 COMBINED = "_combined"
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow"}
 _BASES = (
     penalties.Difference,
     powers.Polynomial,
@@ -46,13 +72,14 @@ _BUILT_IN = {
     **{kind.__name__: kind for kind in _BASES},
     # formulaic's own raises x to the tenth power.
     "exp10": partial(np.power, 10.0),
-    "factor": TRANSFORMS["C"],
+    "C": _factor,
+    "factor": _factor,
     COMBINED: _combined,
 }
-_ROW_BY_ROW = TRANSFORMS["C"], TRANSFORMS["I"], _combined
+_ROW_BY_ROW = _factor, TRANSFORMS["I"], _combined, _arithmetic
 _OWN_SCOPE = ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 _CONTAINERS = ast.List, ast.Tuple, ast.Dict, ast.Slice, ast.Starred
-_PROBED_ROWS = 64
+_PROBED_ROWS, _PROBED_LEVELS = 64, 4
 
 
 @dataclass(frozen=True)
@@ -86,7 +113,7 @@ def missing_column(name: str, columns: list[Any]) -> ValueError:
     """The error for a name that is none of a table's columns."""
     return ValueError(
         f"{name!r} is not a column of the data. {arguments.suggest(name, columns)} A name with "
-        "dots or spaces goes in backticks."
+        "dots or spaces goes in backticks, and an expression such as t.dt.year inside I()."
     )
 
 
@@ -180,6 +207,9 @@ class _Freezer(ast.NodeTransformer):
             return node
         if not isinstance(node, ast.expr) or isinstance(node, _CONTAINERS):
             return self.generic_visit(node)
+        if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+            operands = [ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right]
+            node = ast.Call(self._constant(_arithmetic), operands, [])
         reads_rows = any(name.id not in self.constants for name in _free_names(node))
         if reads_rows and node in self._called:
             return self.generic_visit(node)
@@ -196,12 +226,16 @@ def option(source: str, frame: pd.DataFrame, scope: Scope) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """An expression that reads `columns`. All else in its `source` is one of `constants`."""
+    """An expression that reads `columns`. All else in its `source` is one of `constants`.
+
+    Unless it is a plain column, it reads them as the `dtypes` that were fitted.
+    """
 
     text: str
     source: str
     columns: tuple[str, ...]
     constants: dict[str, Any]
+    dtypes: dict[str, Any]
 
     @classmethod
     def learn(
@@ -224,7 +258,8 @@ class Expression:
                 else cloudpickle.loads(cloudpickle.dumps(value))
                 for name, value in constants.items()
             }
-        expression = cls(text, ast.unparse(tree), columns, constants)
+        dtypes = {} if isinstance(tree, ast.Name) else {k: frame[k].dtype for k in columns}
+        expression = cls(text, ast.unparse(tree), columns, constants, dtypes)
         if predicted and not columns:
             raise ValueError(f"{text} is constant: it reads no column, or only a summary of one.")
         if predicted and not expression._is_plainly_by_row(tree):
@@ -239,7 +274,8 @@ class Expression:
 
     def evaluate(self, frame: pd.DataFrame) -> Any:
         """Its value at some rows."""
-        return _run(self.source, self.text, self.constants, {k: frame[k] for k in self.columns})
+        columns = {name: as_fitted(frame[name], self.dtypes.get(name)) for name in self.columns}
+        return _run(self.source, self.text, self.constants, columns)
 
     def _is_plainly_by_row(self, tree: ast.expr) -> bool:
         """Whether it has only arithmetic, numbers and functions that are known to go row by row."""
@@ -258,6 +294,8 @@ class Expression:
         alone = {0, count // 2, count - 1}
         for _, column in frame.select_dtypes(["number", "datetime"]).items():
             alone |= {column.argmin(), column.argmax()}
+        for _, column in frame.select_dtypes(exclude=["number", "datetime"]).items():
+            alone |= set(np.flatnonzero(~column.duplicated())[:_PROBED_LEVELS].tolist())
         probes = [
             np.arange(count)[:: -(count // _PROBED_ROWS + 1)],
             *(np.array([k]) for k in alone),

@@ -22,6 +22,10 @@ from bayesspline.terms import TERMS
 type Product = tuple[str, ...]
 
 _WRAPPERS = "by", "groups"
+_PYTHON = (
+    "Expressions are Python: write ~b for !b and x.astype(float) for as.numeric(x), and put an "
+    "awkward name in backticks."
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,15 @@ class Call:
         shown = (text if key in positional else f"{key}={text}" for key, text in parts.items())
         return names.shown(f"{self.name}({', '.join(shown)})", quoted)
 
+    def departs_from(self, other: "Call", earlier: bool) -> bool:
+        """Whether the straight lines of its levels would add up to what another call holds.
+
+        That is a main term in the same x, or an `earlier` one with another by=.
+        """
+        ours, theirs = ({k: v for k, v in c.inputs.items() if k != "by"} for c in (self, other))
+        alike = (self.name, ours) == (other.name, theirs) and "period" not in other.options
+        return alike and (earlier or "by" not in other.inputs)
+
     def input_source(self, key: str) -> str:
         """The source of an input, with a product's labels combined."""
         product = self.inputs[key]
@@ -75,7 +88,8 @@ class Parsed:
             left, right = _sides(names.with_identifiers(text))
         except (FormulaicError, SyntaxError) as error:
             reason = str(error).splitlines()[0].split(" (<unknown>")[0].rstrip(".")
-            raise ValueError(f"{name} cannot be read: {reason}. Write it like {example}.") from None
+            advice = _PYTHON if "syntax" in reason else f"Write it like {example}."
+            raise ValueError(f"{name} cannot be read: {reason}. {advice}") from None
         if [len(product) for product in left] != ([1] if name == "formula" else []):
             raise ValueError(f"{name} must look like {example}, not {text!r}.")
         ordinary: list[Product] = []
@@ -137,7 +151,8 @@ class _Unquote(ast.NodeTransformer):
 
 def _sides(text: str) -> tuple[list[Product], list[Product]]:
     """The products of factors on each side of a formula."""
-    tokens, sources = [], {}
+    tokens: list[str] = []
+    stand_ins: dict[str, str] = {}
     for token in tokenize(text):
         kind, word = token.kind and token.kind.value, token.token
         if word == ".":
@@ -149,10 +164,10 @@ def _sides(text: str) -> tuple[list[Product], list[Product]]:
             )
         if kind in ("name", "python"):
             source = _python(word) if kind == "python" else names.identifier(word)
-            word = f"factor_{source.encode().hex()}"
-            sources[word] = source
+            word = stand_ins.setdefault(source, f"f{len(stand_ins)}")
         tokens.append(f"%{word}%" if kind == "operator" and word.isalpha() else word)
     formula: Any = Formula(" ".join(tokens))
+    sources = {word: source for source, word in stand_ins.items()}
     sides = getattr(formula, "lhs", SimpleFormula([])), getattr(formula, "rhs", formula)
     factors = {factor.expr for side in sides for term in side for factor in term.factors}
     if factors - sources.keys() - {"1"}:

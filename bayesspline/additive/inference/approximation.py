@@ -191,9 +191,12 @@ class Conjugate(_Normal):
     route = "exact given the scales, with importance sampling over them"
     draws_each = 2
 
+    def _above_rounding(self, squares: Floats) -> Floats:
+        return squares.clip(1e-13 * self._dof)
+
     def _log_likelihood(self, log_scales: Floats) -> Floats:
         log_det, squares, _ = self._solve(0, log_scales, None)
-        return np.asarray(-(log_det + self._dof * np.log(squares.clip(1e-13 * self._dof))) / 2)
+        return np.asarray(-(log_det + self._dof * np.log(self._above_rounding(squares))) / 2)
 
     def propose(self, log_scales: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
         return self.log_marginal(log_scales), []
@@ -207,7 +210,7 @@ class Conjugate(_Normal):
     def draws(self, log_scales: Floats, coefs: list[Floats], rng: np.random.Generator) -> Draws:
         """An antithetic pair of draws for each column, side by side."""
         _, squares, parts = self._solve(0, log_scales, rng)
-        noise = np.sqrt(np.maximum(squares, 0) / rng.chisquare(self._dof, len(squares)))
+        noise = np.sqrt(self._above_rounding(squares) / rng.chisquare(self._dof, len(squares)))
         # In place: with thousands of groups these draws are most of the memory in use.
         coef = parts.swapaxes(0, 1).reshape(parts.shape[1], -1)
         for part in slices(len(coef), 64):

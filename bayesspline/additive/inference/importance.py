@@ -162,10 +162,10 @@ class _Sampler:
         self.root = 1.05 * np.eye(len(maps))
         self._sobol = qmc.Sobol(len(maps) + 1, rng=rng)
 
-    def draw(self) -> _Proposals:
+    def draw(self, size: int = _BATCH) -> _Proposals:
         """A batch of proposals."""
-        uniforms = self._sobol.random(_BATCH).T.clip(1e-12, 1 - 1e-12)
-        count, which = len(self.maps), self.rng.integers(self.centres.shape[1], size=_BATCH)
+        uniforms = self._sobol.random(size).T.clip(1e-12, 1 - 1e-12)
+        count, which = len(self.maps), self.rng.integers(self.centres.shape[1], size=size)
         normals = ndtri(uniforms[1:]) * np.where(uniforms[0] < _WIDE_SHARE, _WIDE, 1.0)
         centres = np.linalg.solve(self.root, self.centres)
         white = centres[:, which] + normals
@@ -226,7 +226,9 @@ class _Sampler:
             passed = effective >= ess and (k <= MOST_K or softmax(log_weights).max() * total < 5)
             if passed or (count >= 16 and effective < total / patience / 1.5):
                 break
-            batches.append(self.draw())
+            # Where a whole batch is more than enough, a part will do.
+            short = 1.1 * total * (ess / effective - 1)
+            batches.append(self.draw(64 * math.ceil(short / 64) if 0 < short < _BATCH else _BATCH))
         figures = f"effective sample size {effective:,.0f} of {total:,}, Pareto k {k:.2f}"
         return _Proposals.joined(batches[:count])._replace(log_weights=log_weights), figures, passed
 

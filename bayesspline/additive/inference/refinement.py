@@ -87,7 +87,7 @@ class Candidate:
     Attributes
     ----------
     checks
-        Of each smooth that lacks a function for some x.
+        Of each smooth that may grow, or that is full.
     df
         That of each term, or of one of its groups.
     dispersion
@@ -110,24 +110,26 @@ class Candidate:
         self = cls(approximation, maps)
         for number, predictor in enumerate(approximation.predictors):
             design, sites = predictor.design, approximation.sites[number]
-            smooths = {
-                k: term
-                for k, term in enumerate(design.terms)
-                if term.smooth and not term.smooth.is_saturated and not term.prior.unpenalised.all()
-            }
             degrees = approximation.degrees(number, centre[:, None])[:, 0]
+            smooths = {}
             for k, term in enumerate(design.terms):
-                self.df[number, k] = degrees[design.slots(k)].sum() / len(term.levels or [0])
-            if model.conjugate and not smooths:
-                continue
-            mode = approximation.mode(number, centre, rng)
-            residuals = sites.target - predictor.at_rows(mode[:, None])[:, 0]
-            dispersion = approximation.dispersion(number, residuals, degrees.sum())
+                self.df[number, k] = df = degrees[design.slots(k)].sum() / len(term.levels or [0])
+                full = df > _FULL * term.width and not term.prior.unpenalised.all()
+                if term.smooth and not term.smooth.is_saturated and (full or _may_grow(term)):
+                    smooths[k] = term
+            scores = None
+            dispersion = 1.0, 1.0
+            if not model.conjugate or any(map(_may_grow, smooths.values())):
+                mode = approximation.mode(number, centre, rng)
+                residuals = sites.target - predictor.at_rows(mode[:, None])[:, 0]
+                dispersion = approximation.dispersion(number, residuals, degrees.sum())
+                scores = sites.weights * residuals
             self.dispersion = self.dispersion if number else dispersion
             for k, term in smooths.items():
-                df = self.df[number, k]
-                evidence = runs(term, covariates[number][k], sites.weights * residuals)
-                self.checks[number, k] = _Check(term, df, dispersion[0] < _OVERDISPERSED, *evidence)
+                strict, evidence = dispersion[0] < _OVERDISPERSED, (0.0, 0.0)
+                if scores is not None and (_may_grow(term) or not strict):
+                    evidence = runs(term, covariates[number][k], scores)
+                self.checks[number, k] = _Check(term, self.df[number, k], strict, *evidence)
         return self
 
     def factors(self) -> dict[Place, int]:
@@ -157,7 +159,7 @@ class Candidate:
         for (number, _), check in self.checks.items():
             smooth = check.term.smooth
             assert smooth is not None
-            if check.uses(_FULL) and smooth.modes.penalised.size:
+            if check.uses(_FULL):
                 name = model.designs[number].prefix + check.term.label
                 yield (
                     f"The basis of {name} may be too small. Give it a larger n_basis than "

@@ -4,11 +4,12 @@ The precision is an arrow: groups meet only through the shared coefficients. Fac
 linear in the number of groups, with the different priors as the innermost, vectorised loop.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from bayesspline.arrays import Floats, Ints
+from bayesspline.arrays import Floats, Ints, columns
 from bayesspline.compiling import compiled, inlined
 from bayesspline.progress import slices, track
 from bayesspline.solvers.mixed.system import GaussianSystem, Solved
@@ -71,18 +72,32 @@ def _back(factor: Floats, values: Floats) -> None:
 
 @compiled
 def _eliminate(
-    shared: Floats, groups: Floats, prior: Floats, factors: Floats, top: Floats, log_det: Floats
+    gram: Floats,
+    groups: Floats,
+    prior: Floats,
+    shared: Floats,
+    factors: Floats,
+    top: Floats,
+    log_det: Floats,
 ) -> None:
     """Factor each group into `factors`, and then the shared coefficients into `top`.
 
-    `shared` has an axis of lanes, and ends with the penalised sum of squares as its last entry.
-    If `factors` has room for only one group, each overwrites the one before.
+    `gram` has one lane, or one for each prior. `shared` is room for a copy, whose last entry ends
+    as the penalised sum of squares. If `factors` has room for one group, each overwrites the last.
     """
     size = len(shared) - 1
     count, height, own = groups.shape
     # The compiler vectorises a loop only if it cannot see its length, which is always _LANES.
     lanes = prior.shape[1]
     scratch, flat = np.ones(3 * _LANES), shared.reshape(-1)
+    for i in range(size + 1):
+        for j in range(i + 1):
+            if gram.shape[2] > 1:
+                shared[i, j] = gram[i, j]
+                continue
+            entry = gram[i, j, 0]
+            for lane in range(lanes):
+                shared[i, j, lane] = entry
     for g in range(count):
         factor = factors[g % len(factors)]
         for i in range(height):
@@ -128,35 +143,58 @@ def _substitute(factors: Floats, top: Floats, normals: Floats, out: Floats) -> N
 
 
 @inlined
-def _forward(factor: Floats, values: Floats, first: int, squares: Floats) -> None:
-    """Solve L x = values in place, where `values` is zero before `first`. Add x'x to `squares`."""
-    lanes = values.shape[1]
-    for i in range(first, factor.shape[1]):
-        for k in range(first, i):
-            for lane in range(lanes):
-                values[i, lane] -= factor[i, k, lane] * values[k, lane]
-        for lane in range(lanes):
-            values[i, lane] /= factor[i, i, lane]
-            squares[lane] += values[i, lane] ** 2
+def _unit(rows: Floats, at: int, width: int, one: int, lanes: int) -> None:
+    """Write a vector that is zero, but for entry `one`."""
+    for i in range(width):
+        to = np.uintp((at + i) * _LANES)
+        for lane in range(np.uintp(lanes)):
+            rows[to + lane] = i == one
+
+
+@inlined
+def _forward(
+    rows: Floats, width: int, at: int, first: int, scratch: Floats, squares: Floats
+) -> None:
+    """Solve L x = b, where b is zero before `first`, and add x'x to `squares`.
+
+    `rows` has L, whose rows have `width` entries, and from entry `at` b, which becomes x.
+    """
+    lanes = len(squares)
+    for i in range(first, width):
+        to, pivot = np.uintp((at + i) * _LANES), np.uintp((i * width + i) * _LANES)
+        for lane in range(np.uintp(lanes)):
+            scratch[lane] = rows[to + lane]
+        _subtract(scratch, 0, rows, i * width + first, at + first, i - first, lanes)
+        for lane in range(np.uintp(lanes)):
+            scratch[lane] /= rows[pivot + lane]
+        for lane in range(np.uintp(lanes)):
+            rows[to + lane] = scratch[lane]
+            squares[lane] += scratch[lane] ** 2
 
 
 @compiled
 def _variances(factors: Floats, top: Floats, out: Floats) -> None:
-    """Add to `out` the squared length of each column of the inverse of the whole factor."""
+    """Add to `out` the squared length of each column of the inverse of the whole factor.
+
+    Each factor's last row, which was y's, serves as room.
+    """
     size, own, lanes = top.shape[1], factors.shape[2], top.shape[2]
-    shared, values = np.empty((size, lanes)), np.empty((own, lanes))
+    shared, room = top.reshape(-1), (own + size) * own
+    scratch = np.empty(lanes)
     for j in range(size):
-        shared[:], shared[j] = 0.0, 1.0
-        _forward(top, shared, j, out[j])
-    for factor in factors:
+        _unit(shared, size * size, size, j, lanes)
+        _forward(shared, size, size * size, j, scratch, out[j])
+    for g in range(len(factors)):
+        rows = factors[g].reshape(-1)
         for j in range(own):
-            values[:], values[j], shared[:] = 0.0, 1.0, 0.0
-            _forward(factor, values, j, out[size + j])
+            _unit(rows, room, own, j, lanes)
+            _unit(shared, size * size, size, -1, lanes)
+            _forward(rows, own, room, j, scratch, out[size + j])
             for i in range(size):
-                for k in range(j, own):
-                    for lane in range(lanes):
-                        shared[i, lane] += factor[own + i, k, lane] * values[k, lane]
-            _forward(top, shared, 0, out[size + j])
+                _subtract(
+                    shared, size * size + i, rows, (own + i) * own + j, room + j, own - j, lanes
+                )
+            _forward(shared, size, size * size, 0, scratch, out[size + j])
 
 
 @compiled
@@ -171,6 +209,13 @@ def group_products(own: Floats, shared: Floats, codes: Ints, out: Floats) -> Non
                 products[i, j] += value * own[row, j]
 
 
+def _aligned(*shape: int) -> Floats:
+    """Room for lanes that starts on a cache line, so that no vector straddles two."""
+    memory = np.empty(math.prod(shape) * _LANES + 8)
+    start = -memory.ctypes.data // 8 % 8
+    return memory[start : start + len(memory) - 8].reshape(*shape, _LANES)
+
+
 class Arrow(GaussianSystem):
     """The system whose groups are eliminated one by one."""
 
@@ -180,19 +225,23 @@ class Arrow(GaussianSystem):
         """Stream the factors, log determinants and sums of squares of `_LANES` priors at a time."""
         size, total = len(self.shared) - 1, prior.shape[1]
         count, height, own = self.groups.shape
-        factors = np.empty((count if keep else min(count, 1), height, own, _LANES))
-        top, shared = np.empty((size + 1, size, _LANES)), np.empty((size + 1, size + 1, _LANES))
+        factors = _aligned(count if keep else min(count, 1), height, own)
+        top, shared = _aligned(size + 1, size), _aligned(size + 1, size + 1)
         for part in track(slices(total, _LANES), "Weighing"):
             lanes, log_det = np.minimum(np.arange(_LANES) + part.start, total - 1), np.zeros(_LANES)
-            shared[:] = self.shared[..., lanes] if self.shared.ndim == 3 else self.shared[..., None]
-            _eliminate(shared, self.groups, prior.take(lanes, axis=1), factors, top, log_det)
+            gram = (
+                self.shared.take(lanes, axis=2)
+                if self.shared.ndim == 3
+                else columns(self.shared, 2)
+            )
+            _eliminate(gram, self.groups, prior.take(lanes, axis=1), shared, factors, top, log_det)
             used = part.stop - part.start
             yield part, factors, top, log_det[:used], shared[size, size, :used]
 
     def _solve(self, prior: Floats, rng: np.random.Generator | None) -> Solved:
         length, total = 0 if rng is None else int(self._copies.sum()), prior.shape[1]
         log_det, squares = np.empty((2, total))
-        draws, out = np.empty((length, 2, total)).swapaxes(0, 1), np.empty((2, length, _LANES))
+        draws, out = np.empty((length, 2, total)).swapaxes(0, 1), _aligned(2, length)
         for part, factors, top, *totals in self._factored(prior, keep=rng is not None):
             log_det[part], squares[part] = totals
             if rng is not None:

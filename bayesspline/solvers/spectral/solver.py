@@ -106,7 +106,7 @@ class ModeProcess:
         beyond = 0.0
         if self._tails:
             pairs = self._tails.covariance(np.array([a, b, a]), np.array([a, b, b]), deriv)
-            beyond = max(pairs @ [1, 1, -2], 0.0)
+            beyond = max(float(pairs @ [1, 1, -2]), 0.0)
         return loadings @ mean, loadings**2 @ variance + beyond * self._inverse_lam(rho)
 
     def integral(self, a: float, b: float, rho: Floats) -> tuple[Floats, Floats]:
