@@ -67,9 +67,9 @@ def _cdf(cubic: Cubic, z: float) -> tuple[float, float, float]:
     """The distribution function and its first two derivatives, from the cubic of z's cell."""
     a, b, c, d = cubic
     rest, place = _place(z)
-    t, diffusion = place - np.floor(place), rest * rest * (_CELLS / _BEND)
-    tail, density = a + t * (b + t * (c + t * d)), -(b + t * (2 * c + 3 * t * d)) * diffusion
-    bend = (2 * c + 6 * t * d) * diffusion * diffusion + density * rest * (2 / _BEND)
+    t, rate = place - np.floor(place), rest * rest * (_CELLS / _BEND)
+    tail, density = a + t * (b + t * (c + t * d)), -(b + t * (2 * c + 3 * t * d)) * rate
+    bend = (2 * c + 6 * t * d) * rate * rate + density * rest * (2 / _BEND)
     return 1.0 - tail if z > 0 else tail, density, -bend if z > 0 else bend
 
 

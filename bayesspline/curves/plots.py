@@ -48,7 +48,9 @@ def curve(
         if deriv < 3
         else f"derivative {deriv} of "
     )
-    per_day = f" (per day{'' if deriv == 1 else f'^{deriv}'})" * (deriv and axis.kind != "numbers")
+    per_day = ""
+    if deriv and axis.kind != "numbers":
+        per_day = " (per day)" if deriv == 1 else f" (per day^{deriv})"
     label_axes(ax, axis, labels[0], prefix + labels[1] + per_day)
     legend(ax)
     return ax

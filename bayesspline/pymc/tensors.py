@@ -58,8 +58,8 @@ def real(name: str, value: Any, vector: bool = False) -> Any:
     tensor = pt.as_tensor(value, dtype=None if is_tensor(value) else "float64").astype("float64")
     if tensor.ndim > vector:
         raise ValueError(
-            f"{name} must be one number{' or one per row' * vector}, but has {tensor.ndim} "
-            "dimensions."
+            f"{name} must be one number{' or one per row' if vector else ''}, but has "
+            f"{tensor.ndim} dimensions."
         )
     return tensor
 

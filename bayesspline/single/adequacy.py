@@ -13,29 +13,22 @@ LEVEL = 5e-4
 
 
 def lack_of_fit(
-    ppform: PPForm,
-    rank: float,
-    x: Floats,
-    residuals: Floats,
-    weights: Floats,
-    least: float = 1e-100,
+    ppform: PPForm, rank: float, x: Floats, residuals: Floats, weights: Floats
 ) -> float:
     """The least p-value for freer curves explaining the residuals of a fit with `rank` df.
 
     The freer curves are separate polynomials on the basis's intervals, on their halves, and on
-    short runs of x. The variance of a row of weight 1 is taken to be no less than `least`.
+    short runs of x.
     """
     order = np.argsort(x := ppform.wrap(x))
     x, residuals, weights = x[order], residuals[order], weights[order]
     runs = np.union1d(ppform.breaks[[0, -1]], x[:: max(4 * (ppform.degree + 1), len(x) // 2000)])
     partitions = ppform.breaks, np.union1d(ppform.breaks, centres(ppform.breaks)), runs
     ppforms = (FunctionSpace.of_pieces(breaks, ppform.degree).ppform for breaks in partitions)
-    return min(
-        p_value(*piece_triangles(pieces, x, residuals, weights), rank, least) for pieces in ppforms
-    )
+    return min(p_value(*piece_triangles(pieces, x, residuals, weights), rank) for pieces in ppforms)
 
 
-def p_value(triangles: Floats, counts: Floats, rank: float, least: float = 1e-100) -> float:
+def p_value(triangles: Floats, counts: Floats, rank: float) -> float:
     """An F test in which each interval has its own noise, with Satterthwaite's dof."""
     diagonal = np.abs(np.diagonal(triangles, 0, 1, 2)[:, :-1])
     squares = triangles[..., -1] ** 2
@@ -45,7 +38,7 @@ def p_value(triangles: Floats, counts: Floats, rank: float, least: float = 1e-10
     share, tested = 1 - rank / used.sum(), counts > used
     if share <= 0 or not tested.any() or explained.sum() < 1e-24 * counts.sum():
         return 1.0
-    explained, used, spare = explained[tested], used[tested], (counts - used)[tested]
-    expected = used * np.maximum((squares[tested].sum(axis=1) - explained) / spare, least)
-    above, below = (expected.sum() ** 2 / np.sum(expected**2 / dof) for dof in (used, spare))
+    explained, used, unused = explained[tested], used[tested], (counts - used)[tested]
+    expected = used * np.maximum((squares[tested].sum(axis=1) - explained) / unused, 1e-100)
+    above, below = (expected.sum() ** 2 / np.sum(expected**2 / dof) for dof in (used, unused))
     return float(fdtrc(share * above, below, explained.sum() / (share * expected.sum())))

@@ -181,7 +181,7 @@ def _why_undetermined(basis: Basis, x: Floats, direction: Floats) -> str:
         for end in basis.axis.restore(breaks[worst : worst + 2])
     )
     holds = f"has only {counts[worst]} distinct x" if counts[worst] else "is empty"
-    remedy = "a positive lam, " * (basis.penalty is None and basis.degree > 0)
+    remedy = "a positive lam, " if basis.penalty is None and basis.degree > 0 else ""
     return (
         f"The data do not determine the curve in {basis!r}: the interval [{a}, {b}) {holds}. "
         f"Use {remedy}fewer functions or other knots."

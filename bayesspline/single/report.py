@@ -17,7 +17,7 @@ _LEAST_MODE_MASS = 1e-6
 
 def counted(number: int, noun: str) -> str:
     """A number with its noun, such as "1 row" or "2,000 rows"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def missing_note(rows: int) -> str:
@@ -37,10 +37,10 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
     """The summary of a fit."""
     model, data = smoothing.model, smoothing.model.observations
     title = f"Bayesian smoothing spline of {data.labels[1]} on {data.labels[0]}"
-    about = "about " * (len(data.x) < data.distinct < data.count)
+    about = "about " if len(data.x) < data.distinct < data.count else ""
     facts = {
         "data": f"{counted(data.n_rows, 'row')} at {about}{data.distinct:,} distinct x"
-        + ", weighted" * data.weighted,
+        + (", weighted" if data.weighted else ""),
         "curve": _describe(basis, model.solver.null_size),
         "lam": smoothing.description,
     }

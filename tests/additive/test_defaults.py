@@ -19,7 +19,7 @@ def no_nuts(monkeypatch):
 
 
 def repeated(count):
-    return map(np.random.default_rng, range(count))
+    return list(map(np.random.default_rng, range(count)))
 
 
 @pytest.mark.parametrize("terms", ["x", "s(x)"])

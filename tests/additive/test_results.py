@@ -117,7 +117,7 @@ def test_a_stored_model_has_its_terms_and_rows(tmp_path):
     tree = az.from_netcdf(tmp_path / "model.nc")
     means = tree.posterior.to_dataset().mean(["chain", "draw"])
     days = pd.DatetimeIndex(means["s(day) x"], tz="UTC")
-    assert_allclose(means["s(day)"], model.term("s(day)").mean(days), atol=1e-8)
+    assert_allclose(means["s(day)"], model.term("s(day)").mean(days), rtol=0, atol=1e-8)
     assert_allclose(means["re(g)"], model.intercepts("re(g)")["median"], atol=0.03)
     assert_allclose(means["mean_of_y"], model.mean())
     assert tree.constant_data["f"].values.tolist() == D.f.tolist()

@@ -59,7 +59,7 @@ def test_omega_is_the_integral_and_its_null_space_is_right(basis):
         expected = quad_vec(
             products, knots[0], knots[-1], points=knots, quadrature="gk15", epsabs=1e-13
         )[0]
-        assert_allclose(omega, expected, atol=1e-11 * max(abs(expected).max(), 1))
+        assert_allclose(omega, expected, rtol=0, atol=1e-11 * max(abs(expected).max(), 1))
         assert_allclose(omega @ null, 0, atol=1e-10)
         rank = np.linalg.matrix_rank(omega, tol=1e-10)
         assert np.linalg.matrix_rank(null) == null.shape[1] == basis.n_basis - rank
@@ -130,7 +130,9 @@ def cox_de_boor(knots, i, degree, x):
 def test_b_splines_follow_the_recursion(degree):
     x, knots = np.append(KNOTS, GRID), np.pad(KNOTS, degree, mode="edge")
     expected = np.column_stack([cox_de_boor(knots, i, degree, x) for i in range(6 + degree)])
-    assert_allclose(design(bsp.BSpline(degree=degree, knots=KNOTS), x), expected, atol=1e-14)
+    assert_allclose(
+        design(bsp.BSpline(degree=degree, knots=KNOTS), x), expected, rtol=0, atol=1e-14
+    )
 
 
 def test_power_bases_are_their_formulas():
@@ -146,7 +148,7 @@ def test_power_bases_are_their_formulas():
             np.hstack([x**0, x, d[:, :-1] - d[:, -1:]]),
         ),
     ]:
-        assert_allclose(basis.design(x), expected, atol=1e-10)
+        assert_allclose(basis.design(x), expected, rtol=0, atol=1e-10)
 
 
 def test_bin_means():
@@ -192,6 +194,7 @@ def test_p_splines_have_extended_even_knots_and_a_lam_without_units():
     assert_allclose(
         design(post.basis, GRID),
         np.column_stack([cox_de_boor(knots, i, 3, GRID) for i in range(12)]),
+        rtol=0,
         atol=1e-13,
     )
     differences = np.diff(np.eye(12), 2, axis=0)
@@ -223,6 +226,7 @@ def test_dates_as_knots_and_periods():
         assert_allclose(
             [post.mean(), post.basis.design(dates) @ post.coef],
             [bsp.fit(x, Y, basis=plain).mean()] * 2,
+            rtol=0,
             atol=1e-9,
         )
         assert post.basis.knots.tz == start.tz

@@ -49,12 +49,14 @@ def test_a_natural_basis_on_all_x_is_the_all_knots_fit_at_the_data(design, lam, 
 def test_the_all_knots_coefficients_reproduce_the_mean(m):
     x, y = scattered(20_000)
     post, at = bsp.fit(x, y, penalty=m), np.linspace(-0.1, 1.1, 500)
-    assert_allclose(post.basis.design(at) @ post.coef, post.mean(at), atol=1e-5 if m == 3 else 1e-9)
+    assert_allclose(
+        post.basis.design(at) @ post.coef, post.mean(at), rtol=0, atol=1e-5 if m == 3 else 1e-9
+    )
 
 
 def test_the_all_knots_basis_allows_near_ties_at_its_ends():
     post = bsp.fit(np.repeat(X[::2], 2) + np.tile([0, 1e-6], 30), Y, penalty=3)
-    assert_allclose(post.basis.design(X[1:-1]) @ post.coef, post.mean(X[1:-1]), atol=1e-8)
+    assert_allclose(post.basis.design(X[1:-1]) @ post.coef, post.mean(X[1:-1]), rtol=0, atol=1e-8)
 
 
 def test_everything_agrees_with_the_all_knots_result():
@@ -86,7 +88,7 @@ def test_a_polynomial_of_high_degree_far_from_zero():
         coef = mpmath.lu_solve(N.T * N, N.T * mpmath.matrix(Y))
         fitted = np.array(list(N * coef), dtype=float)
     post = bsp.fit(x, Y, basis=bsp.Polynomial(15), lam=0)
-    assert_allclose(post.mean(), fitted, atol=1e-10)
+    assert_allclose(post.mean(), fitted, rtol=0, atol=1e-10)
     assert_allclose(post.coef, np.array(list(coef), dtype=float), rtol=1e-8)
 
 
