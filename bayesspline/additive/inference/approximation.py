@@ -352,7 +352,7 @@ class Matched(Approximation):
             own = self._model.split(log_scales)[-1]
             _, first, index = np.unique(own, axis=1, return_index=True, return_inverse=True)
             total += self._misfit(slice(None), self._eta, log_scales[:, first], factor[first])[
-                index
+                index.ravel()
             ]
         return total
 
