@@ -1,5 +1,7 @@
 """Files that an earlier release wrote give the answers that it read from them."""
 
+import json
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from bayesspline.pymc import precondition
 from tests.stored.format1 import make
+from tests.stored.format2 import make as second
 
 
 def stored(name):
@@ -18,6 +21,15 @@ def stored(name):
 def test_arviz_opens_the_whole_file(name):
     tree, sums = stored(name).load(), stored("expected")[name]["sums"]
     assert make.contents(tree) == pytest.approx(sums.to_series().to_dict(), rel=1e-12, abs=1e-12)
+    assert np.isfinite(az.summary(tree, kind="stats", round_to="none")["mean"]).all()
+
+
+@pytest.mark.parametrize("name", ["fit", "gam"])
+def test_arviz_opens_the_whole_file_of_format_2(name):
+    tree = az.from_netcdf(second.FOLDER / f"{name}.nc").load()
+    sums = json.loads((second.FOLDER / "sums.json").read_text())[name]
+    assert tree.attrs["format_version"] == 2
+    assert make.contents(tree) == pytest.approx(sums, rel=1e-12, abs=1e-12)
     assert np.isfinite(az.summary(tree, kind="stats", round_to="none")["mean"]).all()
 
 

@@ -103,7 +103,7 @@ def _parse_dates(array: np.ndarray, name: str, zone: Any) -> tuple[np.ndarray, A
         raise ValueError(f"{name} holds {text[dates.isna()].iloc[0]!r}. {_DATE_ADVICE}")
     dates, plain = dates.dt.tz_convert(None), offsets == ""
     if zone is not None:
-        dates[plain] = dates[plain].dt.tz_localize(zone).dt.tz_convert(None)
+        dates = dates.mask(plain, dates[plain].dt.tz_localize(zone).dt.tz_convert(None))
     elif not plain.all():
         if plain.any():
             raise _mixed_zones(name)
