@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # Fused multiply-adds are the only liberty taken with arithmetic. Naming the flag also stops
 # a caller compiled with full fastmath from passing its own flags down.
@@ -53,3 +55,15 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     Numba's cache misses edits to a callee in another file: keep a step beside its callers.
     """
     return cast(F, numba.njit(**_OPTIONS, **_INLINE)(function))
+
+
+@intrinsic
+def _stack_memory(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=48)
+
+    return numba.types.CPointer(numba.float64)(), generate
+
+
+# In compiled code: room for 48 numbers, which can stay in registers where an array's could not.
+stack_memory = cast(Callable[[], Any], _stack_memory)
