@@ -20,6 +20,7 @@ from bayesspline.frequentist.validation import CrossValidation, cross_validate
 from bayesspline.many.fitting import fit_many
 from bayesspline.many.result import Bands, Marginals, Posteriors
 from bayesspline.single.fitting import fit
+from bayesspline.single.learnt import LearntPosterior
 from bayesspline.single.posterior import Posterior
 from bayesspline.smoothing.noise import InverseGammaVariance
 
@@ -51,6 +52,7 @@ __all__ = [
     "DesignDiagnostics",
     "Difference",
     "InverseGammaVariance",
+    "LearntPosterior",
     "Marginal",
     "Marginals",
     "NaturalSpline",

@@ -207,6 +207,7 @@ class Curve(ABC):
             check_aligned({"x": x, "weights": weights})
             rows, new = self._new_rows(query, weights, x is None)
         if arguments.flag("simultaneous", simultaneous):
+            self._check_simultaneous(kind)
             bands.simultaneous_size(prob, len(query.points if new is None else new.place))
         limits = np.empty((3, 0))
         if len(query.points):
@@ -221,6 +222,9 @@ class Curve(ABC):
             mean, lower, upper = out = np.full((3, len(query)), np.nan)
             out[:, rows] = limits
         return Band(query.given(), mean, lower, upper, prob, kind, bool(simultaneous))
+
+    def _check_simultaneous(self, kind: str) -> None:  # noqa: B027 (most curves have every kind)
+        """Refuse a kind of band that this curve gives only point by point."""
 
     def _check_band(self, prob: Any, kind: Any, deriv: Any, weights: Any) -> tuple[float, int]:
         """Check the arguments of `band` that do not depend on x. Returns prob and deriv."""

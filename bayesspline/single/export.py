@@ -1,6 +1,7 @@
 """Draws of an exact posterior, as the DataTree that ArviZ reads."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesspline.curves import student
 from bayesspline.curves.distribution import Mixture, Nodes, gather
 from bayesspline.curves.export import CHAINS, data_tree
 from bayesspline.data.arguments import refuse_large, room_for
+from bayesspline.data.observations import Observations
 from bayesspline.smoothing.lam import IntegratedSmoothing, Smoothing
 
 if TYPE_CHECKING:
@@ -47,19 +49,43 @@ def _sample(
     return curves, scalars
 
 
+def _attrs(data: Observations) -> dict[str, str]:
+    return {"x_label": data.labels[0], "y_label": data.labels[1]}
+
+
+def posterior_alone(
+    data: Observations,
+    sample: Callable[[Floats], tuple[Floats, dict[str, Floats]]],
+    grid: tuple[Any, Floats] | None,
+    size: int,
+) -> "xr.DataTree":
+    """Export what `sample` draws, on a grid or else at the usable rows."""
+    along, coords = "point", {}
+    if grid is None:
+        row = np.sort(data.case_rows)
+        _refuse_large(size, len(row))
+        along, coords = "row", {"row": row}
+        grid = data.rows.column.take(row).values, data.rows.x[row]
+    points, index = np.unique(grid[1], return_inverse=True)
+    curves, scalars = sample(points)
+    posterior = {"posterior": {**scalars, "f": curves[:, index]}}
+    return data_tree(posterior, {"constant_data": {"x": grid[0]}}, along, coords, _attrs(data))
+
+
 def to_arviz(
     smoothing: Smoothing, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
 ) -> "xr.DataTree":
     """Export the fit at its cases, or the curve alone on a grid, given as values and numbers."""
     data, known = smoothing.model.observations, smoothing.model.noise.known
-    attrs = {"x_label": data.labels[0], "y_label": data.labels[1]}
-    if grid is not None:
-        points, index = np.unique(grid[1], return_inverse=True)
+
+    def sample(points: Floats) -> tuple[Floats, dict[str, Floats]]:
         curves, scalars = _sample(smoothing, points, size, rng)
         if known:
             del scalars["sigma"]
-        posterior = {"posterior": {**scalars, "f": curves[:, index]}}
-        return data_tree(posterior, {"constant_data": {"x": grid[0]}}, "point", {}, attrs)
+        return curves, scalars
+
+    if grid is not None:
+        return posterior_alone(data, sample, grid, size)
     rows = data.rows
     _refuse_large(size, data.count)
     knot, _, weights = data.cases
@@ -84,4 +110,4 @@ def to_arviz(
     if rows.weights is not None:
         constants["weights"] = weights
     groups = {"observed_data": {"y": rows.y[row]}, "constant_data": constants}
-    return data_tree(draws, groups, "row", {"row": row}, attrs)
+    return data_tree(draws, groups, "row", {"row": row}, _attrs(data))

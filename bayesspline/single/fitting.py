@@ -1,6 +1,6 @@
 """`fit`: from the user's columns to a posterior."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,6 +13,8 @@ from bayesspline.basis.penalties import Difference
 from bayesspline.data import arguments
 from bayesspline.data.columns import is_partitioned
 from bayesspline.data.observations import Observations, Rows
+from bayesspline.learning import choice
+from bayesspline.single.learnt import LearntPosterior
 from bayesspline.single.posterior import Posterior
 from bayesspline.smoothing import selection
 from bayesspline.smoothing.distributions import is_distribution
@@ -43,6 +45,8 @@ def fit(
     lam: Any = None,
     df: Any = None,
     sigma: float | InverseGammaVariance | None = None,
+    noise: str | Sequence[str] = "constant",
+    adaptive: bool | str = False,
 ) -> Posterior:
     """Fit a Bayesian smoothing spline, exactly and in linear time.
 
@@ -73,6 +77,12 @@ def fit(
         Instead of `lam`: a number that fixes the trace of the smoother, or a prior on it.
     sigma
         None if the noise's sd is unknown, a number if it is known, or an `InverseGammaVariance`.
+    noise
+        "constant", or one or both of "varying", for an sd that changes with x, and "correlated",
+        for noise that is serially correlated in x. "auto" takes each that the data call for.
+    adaptive
+        Whether lam changes with x, or "auto". Where this or `noise` adds to the model, the result
+        is a `LearntPosterior`. Neither can with `basis`, `lam`, `df` or `sigma`.
 
     Returns
     -------
@@ -84,11 +94,36 @@ def fit(
     >>> post.mean([2.5, 3.5]).round()
     array([ 6., 12.])
     """
+    request = choice.Request.read(noise, adaptive)
+    if _learns(request, data, basis=basis, lam=lam, df=df, sigma=sigma):
+        return _learn(Observations(Rows.read(x, y, weights, data)), penalty, request)
     if is_partitioned(data):
         return _fit_partitions(data, (x, y, weights), basis, penalty, lam, df, sigma)
     return fit_observations(
         Observations(Rows.read(x, y, weights, data)), basis, penalty, lam, df, sigma
     )
+
+
+def _learns(request: choice.Request, data: Any, **textbook_options: Any) -> bool:
+    """Whether a call may go beyond the textbook model."""
+    given = [name for name, value in textbook_options.items() if value is not None]
+    if given and request.needed:
+        raise ValueError(
+            f"{given[0]}= is for the textbook model, which has constant, independent noise and "
+            "one lam. Leave it out, or leave out noise= and adaptive=."
+        )
+    learns = bool(request.needed or request.optional) and not given
+    if learns and is_partitioned(data):
+        raise ValueError("noise= and adaptive= need the rows in memory. Pass data.compute().")
+    return learns
+
+
+def _learn(data: Observations, penalty: Any, request: choice.Request) -> Posterior:
+    choice.check_size(len(data.x))
+    solver, _ = make_solver(data, None, penalty, None)
+    textbook = smooth(MarginalLikelihood(data, solver, None), None, None)
+    learnt = choice.choose(textbook, request)
+    return Posterior(textbook, None) if learnt is None else LearntPosterior(textbook, learnt)
 
 
 def fit_observations(

@@ -57,7 +57,10 @@ class Posterior(Curve):
     def _detail(self) -> int:
         if len(self._knots) <= 400:
             return 400
-        return int(np.clip(8 * self._smoothing.typical_df(), 400, 20_000))
+        return int(np.clip(8 * self._typical_df(), 400, 20_000))
+
+    def _typical_df(self) -> float:
+        return self._smoothing.typical_df()
 
     def _scatter(self) -> tuple[Floats, Floats]:
         return self._data.shown
@@ -131,18 +134,22 @@ class Posterior(Curve):
             Of shape (len(x), rows), with zeros for the rows left out.
         """
         data = self._data
-        smoothing = self._smoothing
         query = self._query(x)
         deriv = self._random_deriv(deriv)
         arguments.refuse_large_matrix(len(query), len(data.rows.x), "The matrix of weights")
-        kernel = np.zeros((len(query.points), len(data.x)))
-        for rho, weight in zip(smoothing.rho, smoothing.weights, strict=True):
-            kernel += weight * smoothing.model.solver.covariance(query.points, rho, deriv)
+        kernel = self._knot_kernel(query.points, deriv)
         out = np.zeros((len(query.points), len(data.rows.x)))
         out[:, data.used] = (
             kernel if data.knot is None else kernel[:, data.knot]
         ) * data.row_weights
         return query.in_order(out)[0] if x is not None and np.ndim(x) == 0 else query.in_order(out)
+
+    def _knot_kernel(self, points: Floats, deriv: int) -> Floats:
+        """The equivalent kernel at each distinct x, for a row of weight 1."""
+        smoothing, kernel = self._smoothing, np.zeros((len(points), len(self._knots)))
+        for rho, weight in zip(smoothing.rho, smoothing.weights, strict=True):
+            kernel += weight * smoothing.model.solver.covariance(points, rho, deriv)
+        return kernel
 
     def smoother_matrix(self) -> Floats:
         """Return S, with ``S @ y`` the posterior mean at the rows. Its trace is df's mean."""
@@ -206,7 +213,10 @@ class Posterior(Curve):
 
         Their sum is the elpd that `arviz.loo` estimates. The prior is held as it is in this fit.
         """
-        return self._data.by_row(loo.log_densities(self._smoothing) - math.log(self._data.scale))
+        return self._data.by_row(self._log_densities() - math.log(self._data.scale))
+
+    def _log_densities(self) -> Floats:
+        return loo.log_densities(self._smoothing)
 
     def residuals(self) -> Floats:
         """Return y less the posterior mean, for each row."""
@@ -214,12 +224,16 @@ class Posterior(Curve):
 
     def leverages(self) -> Floats:
         """Return the diagonal of the smoother matrix, averaged over lam. It sums to df's mean."""
-        data, smoothing = self._data, self._smoothing
+        data, variance = self._data, self._knot_leverages()
         out = np.full(len(data.rows.x), np.nan)
-        blocks = smoothing.model.solver.residuals(smoothing.rho)
-        variance = np.concatenate([block.variance @ smoothing.weights for block in blocks])
         out[data.used] = (variance if data.knot is None else variance[data.knot]) * data.row_weights
         return out
+
+    def _knot_leverages(self) -> Floats:
+        """The leverage at each distinct x, of a row of weight 1."""
+        smoothing = self._smoothing
+        blocks = smoothing.model.solver.residuals(smoothing.rho)
+        return np.concatenate([block.variance @ smoothing.weights for block in blocks])
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Summarise the fit.
@@ -261,7 +275,12 @@ class Posterior(Curve):
                 raise ValueError("x must have at least one value, and no missing ones.")
             arguments.refuse_too_many(size, len(numbers), f"{len(numbers):,} points")
             grid = column.values, numbers
-        return export.to_arviz(self._smoothing, grid, size, np.random.default_rng(rng))
+        return self._export(grid, size, np.random.default_rng(rng))
+
+    def _export(
+        self, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
+    ) -> "xr.DataTree":
+        return export.to_arviz(self._smoothing, grid, size, rng)
 
     def plot_lam(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the posterior and the prior of lam, with the df of each lam along the top.
@@ -298,10 +317,16 @@ class Posterior(Curve):
         """
         from bayesspline.curves import plots
 
+        rows, (values, label) = self._data.rows, self._scaled_residuals()
+        x = rows.x[self._data.used]
+        return plots.residuals(ax, self._axis, x, values, (rows.x_label, label))
+
+    def _scaled_residuals(self) -> tuple[Floats, str]:
+        """The usable rows' residuals on one scale, and what to call them."""
         rows, used = self._data.rows, self._data.used
         values = self.residuals()[used]
         label = f"residual of {rows.y_label}"
         if rows.weights is not None:
             values = values * np.sqrt(rows.weights[used])
             label = f"weighted {label}"
-        return plots.residuals(ax, self._axis, rows.x[used], values, (rows.x_label, label))
+        return values, label

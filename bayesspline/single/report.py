@@ -1,11 +1,15 @@
 """What the summary of an exact fit says."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from bayesspline.basis.base import Basis
+from bayesspline.curves.marginals import Marginal
 from bayesspline.curves.summary import Summary, tabulate
+from bayesspline.learning.parts import NoiseWalk, RoughnessWalk
+from bayesspline.learning.structure import Learnt
 from bayesspline.single import adequacy
 from bayesspline.smoothing.lam import ChosenSmoothing, IntegratedSmoothing, Smoothing
 from bayesspline.solvers.spectral.partitioned import PartitionedSpectral
@@ -33,8 +37,7 @@ def duplicates_note(cases: int) -> str:
     )
 
 
-def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary:
-    """The summary of a fit."""
+def _heading(smoothing: Smoothing, basis: Basis | None) -> tuple[str, dict[str, str]]:
     model, data = smoothing.model, smoothing.model.observations
     title = f"Bayesian smoothing spline of {data.labels[1]} on {data.labels[0]}"
     about = "about " if len(data.x) < data.distinct < data.count else ""
@@ -44,6 +47,31 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
         "curve": _describe(basis, model.solver.null_size),
         "lam": smoothing.description,
     }
+    return title, facts
+
+
+def summarise_learnt(
+    textbook: Smoothing, learnt: Learnt, marginals: Mapping[str, Marginal], prob: float
+) -> Summary:
+    """The summary of a fit that adds some parts to the textbook model."""
+    (title, facts), data = _heading(textbook, None), textbook.model.observations
+    shapes, along, noise = learnt.process.shapes, f"along {data.labels[0]}", []
+    if RoughnessWalk in learnt.kinds:
+        decades = np.ptp(shapes.log_diffusion.mean(axis=1)) / math.log(10)
+        facts["lam"] += f"; changes by {decades:.1f} powers of ten {along}"
+    if NoiseWalk in learnt.kinds:
+        sd = np.exp(shapes.log_sd.mean(axis=1)) * marginals["sigma"].median()
+        noise.append(f"sd from {sd.min():.3g} to {sd.max():.3g} {along}")
+    if learnt.correlation is not None:
+        noise.append(f"correlation {np.median(learnt.correlation):.2f} at the median gap")
+    if noise:
+        facts["noise"] = ", ".join(noise)
+    return tabulate(title, facts, marginals, prob, _data_notes(textbook))
+
+
+def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary:
+    """The summary of a fit."""
+    model, (title, facts) = smoothing.model, _heading(smoothing, basis)
     marginals = {"lam": smoothing.lam, "df": smoothing.df}
     notes = _data_notes(smoothing)
     if not smoothing.determines_sigma:

@@ -1,0 +1,158 @@
+"""The blocks of hyperparameters, with their priors. Values have a column for each set."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from bayesspline.arrays import Floats
+from bayesspline.smoothing.priors import DefaultPrior
+from bayesspline.solvers.varying.filtering import NODES
+from bayesspline.solvers.varying.series import Hyperparameters, Series
+
+# Nearer 1, correlated noise cannot be told from the curve.
+MOST_CORRELATION = 0.85
+_STEP = 1e-5
+
+
+class Part(ABC):
+    """Some hyperparameters, on a scale on which their posterior is near normal."""
+
+    size = 1
+
+    @abstractmethod
+    def apply(self, values: Floats, sets: Hyperparameters) -> Hyperparameters:
+        """The sets, with this part's values put in."""
+
+    @abstractmethod
+    def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
+        """The slopes of a function in the values, from those in the sets."""
+
+    @abstractmethod
+    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
+        """The log prior density, and its slopes."""
+
+    @property
+    def starts(self) -> Floats:
+        """Values from which a search may start."""
+        return np.zeros((self.size, 1))
+
+    def adapt(self, mean: Floats, variance: Floats) -> None:  # noqa: B027 (most priors are fixed)
+        """Estimate what the prior leaves open, from the values' posterior moments."""
+
+
+class Level(Part):
+    """rho, the mean of log lam over the cases, with the textbook model's prior."""
+
+    def __init__(self, prior: DefaultPrior, roughest: float, smoothest: float) -> None:
+        self._prior, self._range = prior, (roughest, smoothest)
+
+    @property
+    def starts(self) -> Floats:
+        return np.linspace(*self._range, 12)[None]
+
+    def apply(self, values: Floats, sets: Hyperparameters) -> Hyperparameters:
+        return sets._replace(log_diffusion=sets.log_diffusion - values)
+
+    def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
+        return -slopes.log_diffusion.sum(axis=0, keepdims=True)
+
+    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
+        density = self._prior.log_density
+        return density(values[0]), (density(values + _STEP) - density(values - _STEP)) / (2 * _STEP)
+
+
+class Correlation(Part):
+    """The noise's correlation at the median gap, which is uniform up to its limit.
+
+    It is held as log(-log(correlation / limit)): near-ties can call for one as small as 1e-100.
+    """
+
+    def __init__(self, series: Series) -> None:
+        self._gap = float(np.median(series.rows[0][1:]))
+
+    @staticmethod
+    def of(values: Floats) -> Floats:
+        """The correlations that some values stand for."""
+        return np.asarray(MOST_CORRELATION * np.exp(-np.exp(values[0])))
+
+    @property
+    def starts(self) -> Floats:
+        return np.array([[-2.0, -0.75, 0.0, 0.75, 3.0]])
+
+    def apply(self, values: Floats, sets: Hyperparameters) -> Hyperparameters:
+        log_correlation = math.log(MOST_CORRELATION) - np.exp(values[0])
+        return sets._replace(decay=-log_correlation / self._gap)
+
+    def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
+        return np.asarray(slopes.decay * np.exp(values) / self._gap)
+
+    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
+        return values[0] - np.exp(values[0]), 1 - np.exp(values)
+
+
+def _cosines(count: int) -> Floats:
+    return np.cos(np.outer(np.linspace(0, np.pi, NODES), np.arange(1, count + 1)))
+
+
+class Walk(Part):
+    """A random walk over the nodes, cut to its first cosines, with a mean of 0 over the cases.
+
+    The walk's sd is estimated by MacKay's (1992) update, with `guess` as one more observation.
+    The walk levels off at `limit`, so that a run of equal y cannot take it to infinity.
+    """
+
+    field: str
+    terms: int
+    guess: float
+    limit: float
+
+    def __init__(self, series: Series) -> None:
+        columns = self._shapes(series)
+        self._columns = columns - np.average(columns, axis=0, weights=series.counts)
+        self.size, self._sd = columns.shape[1], self.guess
+
+    def _shapes(self, series: Series) -> Floats:
+        count = min(self.terms, max(len(series.x) // 3, 1))
+        # Cosines are level at the ends, so a steady rise has a term of its own.
+        return np.column_stack(
+            [np.linspace(-1, 1, NODES), _cosines(count) / np.arange(1, count + 1)]
+        )
+
+    def _squashed(self, values: Floats) -> Floats:
+        return np.tanh(self._columns @ values / self.limit)
+
+    def apply(self, values: Floats, sets: Hyperparameters) -> Hyperparameters:
+        walked = getattr(sets, self.field) + self.limit * self._squashed(values)
+        return sets._replace(**{self.field: walked})
+
+    def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
+        through_limit = getattr(slopes, self.field) * (1 - self._squashed(values) ** 2)
+        return np.asarray(self._columns.T @ through_limit)
+
+    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
+        squares = ((values / self._sd) ** 2).sum(axis=0)
+        constant = self.size * math.log(2 * math.pi * self._sd**2)
+        return -(squares + constant) / 2, -values / self._sd**2
+
+    def adapt(self, mean: Floats, variance: Floats) -> None:
+        determined = max(self.size - variance.sum() / self._sd**2, 0.0)
+        estimate = math.sqrt((mean @ mean + self.guess**2) / (determined + 1))
+        self._sd = min(math.sqrt(self._sd * estimate), self.limit / 2)
+
+
+class NoiseWalk(Walk):
+    """The log of the noise's sd."""
+
+    field, terms, guess, limit = "log_sd", 8, 0.4, 10.0
+
+
+class RoughnessWalk(Walk):
+    """Minus log lam. One more term lets the curve be smooth where x is sparse."""
+
+    field, terms, guess, limit = "log_diffusion", 14, 2.0, 60.0
+
+    def _shapes(self, series: Series) -> Floats:
+        slow = np.column_stack([np.ones(NODES), _cosines(6)])
+        spacing = slow @ np.linalg.lstsq(slow, np.log(np.gradient(series.nodes) / series.reach))[0]
+        return np.column_stack([super()._shapes(series), spacing])
