@@ -44,7 +44,7 @@ def gam_on(x=X, y=Y, z=TABLE.z):
     return bsp.gam("y ~ z + s(x)", {"x": x, "y": y, "z": z}, ess=100)
 
 
-FIT = {"data": "dict", "y": "zeros", "weights": "huge tiny", "lam": "0 inf 1e300"}
+FIT = {"data": "dict", "y": "zeros", "weights": "huge tiny", "lam": "0 inf 1e300", "adaptive": "0"}
 # Each call, with arguments that work, and the names of the VALUES that are valid for an argument.
 # None is valid too where it is the default, and the argument is not among those that work.
 CALLS = {

@@ -29,7 +29,7 @@ class Request(NamedTuple):
     @classmethod
     def read(cls, noise: Any, adaptive: Any) -> "Request":
         """Interpret the arguments `noise` and `adaptive`."""
-        given = list(noise) if isinstance(noise, list | tuple | set) else [noise]
+        given = list(noise) if isinstance(noise, list | tuple | set) and noise else [noise]
         names = {arguments.one_of("noise", name, ["auto", "constant", *_NOISES]) for name in given}
         if len(names) > 1 and not names <= set(_NOISES):
             raise ValueError('In noise=, "auto" and "constant" each go alone.')

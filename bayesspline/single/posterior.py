@@ -224,8 +224,8 @@ class Posterior(Curve):
 
     def leverages(self) -> Floats:
         """Return the diagonal of the smoother matrix, averaged over lam. It sums to df's mean."""
-        data, variance = self._data, self._knot_leverages()
-        out = np.full(len(data.rows.x), np.nan)
+        data = self._data
+        out, variance = np.full(len(data.rows.x), np.nan), self._knot_leverages()
         out[data.used] = (variance if data.knot is None else variance[data.knot]) * data.row_weights
         return out
 
