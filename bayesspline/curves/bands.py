@@ -1,5 +1,6 @@
 """Pointwise and simultaneous bands."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -73,16 +74,21 @@ def simultaneous_size(prob: float, points: int) -> int:
     return size
 
 
-def widen(
+def sample_rows(
     distribution: CurveDistribution,
     points: Floats,
-    deriv: int,
-    new: NewRows | None,
-    limits: Floats,
-    prob: float,
+    new: NewRows,
+    size: int,
     rng: np.random.Generator,
-) -> Floats:
-    """Stretch pointwise `limits` about their middle until they hold whole curves with `prob`."""
+) -> Iterator[Floats]:
+    """Stream joint draws of new rows with independent noise, each batch as (rows, draws)."""
+    for curves, sigma, _ in distribution.sample(points, 0, size, rng):
+        noise = rng.standard_normal((len(new.place), len(sigma)))
+        yield curves[new.place] + np.outer(np.sqrt(new.variance), sigma) * noise
+
+
+def widen(limits: Floats, draws: Iterable[Floats], prob: float) -> Floats:
+    """Stretch pointwise `limits` about their middle until they hold whole draws with `prob`."""
     mean, lower, upper = limits
     bounded = np.isfinite(lower) & np.isfinite(upper)
     lower = np.where(bounded, lower, 0.0)
@@ -92,15 +98,7 @@ def widen(
     if np.count_nonzero(inverse) < 2:
         return limits
     reaches = []
-    for curves, sigma, _ in distribution.sample(
-        points, deriv, simultaneous_size(prob, len(mean)), rng
-    ):
-        if new is not None:
-            noise = rng.standard_normal((len(mean), len(sigma)))
-            curves = (
-                curves[new.place]
-                + np.outer(np.sqrt(np.where(bounded, new.variance, 0.0)), sigma) * noise
-            )
+    for curves in draws:
         curves -= middle[:, None]
         curves *= inverse
         reaches.append(np.maximum(curves.max(axis=0), -curves.min(axis=0)))

@@ -207,15 +207,13 @@ class Curve(ABC):
             check_aligned({"x": x, "weights": weights})
             rows, new = self._new_rows(query, weights, x is None)
         if arguments.flag("simultaneous", simultaneous):
-            self._check_simultaneous(kind)
-            bands.simultaneous_size(prob, len(query.points if new is None else new.place))
+            size = bands.simultaneous_size(prob, len(query.points if new is None else new.place))
         limits = np.empty((3, 0))
         if len(query.points):
             limits = distribution.limits(query.points, deriv, arguments.tail(prob), new)
             if simultaneous:
-                limits = bands.widen(
-                    distribution, query.points, deriv, new, limits, prob, np.random.default_rng(rng)
-                )
+                draws = self._simulate(distribution, query.points, deriv, new, size, rng)
+                limits = bands.widen(limits, draws, prob)
         if new is None:
             mean, lower, upper = map(query.in_order, limits)
         else:
@@ -223,8 +221,28 @@ class Curve(ABC):
             out[:, rows] = limits
         return Band(query.given(), mean, lower, upper, prob, kind, bool(simultaneous))
 
-    def _check_simultaneous(self, kind: str) -> None:  # noqa: B027 (most curves have every kind)
-        """Refuse a kind of band that this curve gives only point by point."""
+    def _simulate(
+        self,
+        distribution: CurveDistribution,
+        points: Floats,
+        deriv: int,
+        new: NewRows | None,
+        size: int,
+        rng: Seed,
+    ) -> Iterator[Floats]:
+        """Stream the draws that a simultaneous band must hold."""
+        rng = np.random.default_rng(rng)
+        if new is None:
+            return (batch.curves for batch in distribution.sample(points, deriv, size, rng))
+        # A row of weight 0 has infinite limits, whatever is drawn for it.
+        return self._sample_rows(
+            points, new._replace(variance=np.nan_to_num(new.variance, posinf=0.0)), size, rng
+        )
+
+    def _sample_rows(
+        self, points: Floats, new: NewRows, size: int, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        return bands.sample_rows(self._distribution, points, new, size, rng)
 
     def _check_band(self, prob: Any, kind: Any, deriv: Any, weights: Any) -> tuple[float, int]:
         """Check the arguments of `band` that do not depend on x. Returns prob and deriv."""

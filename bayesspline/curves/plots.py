@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from scipy.special import chdtri
 
 from bayesspline.arrays import Floats
 from bayesspline.curves.bands import Band
 from bayesspline.data.columns import Axis
-from bayesspline.plotting import label_axes, legend, new_axes, places, scatter
+from bayesspline.plotting import label_axes, legend, new_axes, new_panels, places, scatter
 
 
 def curve(
@@ -59,12 +60,49 @@ def curve(
 def residuals(
     ax: Axes | None, axis: Axis, x: Floats, values: Floats, labels: tuple[str, str]
 ) -> Axes:
-    """Draw residuals against x."""
-    ax = new_axes(ax)
-    scatter(ax, axis, x, values)
+    """Draw standardised residuals against sorted x. A new figure also gets two more panels."""
+    if ax is None:
+        ax, middle, right = new_panels(3)
+        _spread(middle, axis, x, values, labels[0])
+        _autocorrelation(right, x, values)
+    scatter(new_axes(ax), axis, x, values)
     ax.axhline(0, color="C0", lw=1.2)
-    label_axes(ax, axis, *labels)
+    label_axes(ax, axis, labels[0], f"standardised residual of {labels[1]}")
     return ax
+
+
+def _reference(ax: Axes, x: Any, centre: float, low: Any, high: Any) -> None:
+    """Show what a true model gives."""
+    ax.axhline(centre, color="0.5", lw=0.8)
+    ax.fill_between(x, low, high, color="0.9", lw=0, label="95% under the model")
+
+
+def _spread(ax: Axes, axis: Axis, x: Floats, values: Floats, label: str) -> None:
+    """The root mean square in runs of rows. A tie is never split."""
+    cuts = np.linspace(0, len(x), int(np.clip(len(x) ** 0.5 / 1.5, 2, 40)), endpoint=False)
+    firsts = np.unique(np.searchsorted(x, x[cuts.astype(int)]))
+    counts = np.diff(firsts, append=len(x))
+    middles = places(axis, x[firsts + counts // 2])
+    _reference(ax, middles, 1.0, *np.sqrt(chdtri(counts, [[0.975], [0.025]]) / counts))
+    ax.plot(middles, np.sqrt(np.add.reduceat(values**2, firsts) / counts), "o-", ms=4)
+    ax.set_ylim(0, None)
+    label_axes(ax, axis, label, "spread (root mean square)")
+    legend(ax)
+
+
+def _autocorrelation(ax: Axes, x: Floats, values: Floats) -> None:
+    """That of the residuals in order of x, with each tie as one."""
+    _, firsts, counts = np.unique(x, return_index=True, return_counts=True)
+    values = np.add.reduceat(values, firsts) / np.sqrt(counts)
+    lags, bound = np.arange(1, np.clip(len(values) // 4, 1, 30) + 1), 1.96 / len(values) ** 0.5
+    correlations = np.array([values[lag:] @ values[:-lag] for lag in lags]) / (
+        values @ values or 1.0
+    )
+    _reference(ax, [0.5, lags[-1] + 0.5], 0.0, -bound, bound)
+    ax.vlines(lags, 0, correlations, lw=2)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="lag, in distinct x", ylabel="autocorrelation")
+    legend(ax)
 
 
 def smoothing(ax: Axes | None, lam: Floats, posterior: Floats, prior: Floats, df: Floats) -> Axes:

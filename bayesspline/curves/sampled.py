@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.ppform import PPForm, shifted
+from bayesspline.basis.spaces import FunctionSpace
 from bayesspline.basis.tails import Tails
 from bayesspline.compiling import compiled
 from bayesspline.curves import student
@@ -86,6 +87,16 @@ class SampledSpline:
     tails: Tails | None = None
     tail_sd: Any = 0.0
     seed: tuple[int, ...] = ()
+
+    @classmethod
+    def through(cls, points: Floats, values: Floats) -> "SampledSpline":
+        """Straight lines between values (points, draws), which stay level beyond the points."""
+        breaks = np.concatenate(
+            [[2 * points[0] - points[-1]], points, [2 * points[-1] - points[0]]]
+        )
+        values = np.pad(values, [(1, 1), (0, 0)], "edge")
+        pieces = np.stack([values[1:] + values[:-1], values[1:] - values[:-1]], axis=1) / 2
+        return cls(FunctionSpace.of_pieces(breaks, 1).ppform, pieces.reshape(-1, values.shape[1]))
 
     def __neg__(self) -> "SampledSpline":
         return replace(self, coef=-self.coef, tail_sd=-self.tail_sd)

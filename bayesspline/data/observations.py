@@ -1,5 +1,6 @@
 """The rows of a regression, and their reduction to sorted distinct x."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -115,6 +116,19 @@ class Observations(Totals):
         self.check()
         self.x, self.y, self.weights = (part[: self.distinct] for part in (x, y, weights))
         self.knot = knot if self.distinct < self.n_rows else None
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats, weights: Floats | None = None) -> "Observations":
+        """Those of plain numbers."""
+        return cls(Rows(Column(x), Axis(), x, y, weights, "x", "y"))
+
+    def with_y(self, y: Floats) -> "Observations":
+        """The same rows, with another standardised y in each case for the solver to fit."""
+        other, (knot, _, weights) = copy(self), self.cases
+        other.y = np.bincount(knot, weights * y) / self.weights if self.replicated else y
+        other.cases = knot, y - other.y[knot], weights
+        other.scatter = weights @ other.cases[1] ** 2
+        return other
 
     def _usable(self) -> tuple[Floats, Floats, Floats]:
         """Copies of the rows that are complete and have weight, sorted."""

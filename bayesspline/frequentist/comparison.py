@@ -10,15 +10,17 @@ import numpy as np
 from bayesspline.data import arguments
 from bayesspline.data.observations import Observations, Rows
 from bayesspline.frequentist.validation import NoBasisError, cross_validate_observations
+from bayesspline.learning.request import AUTO
 from bayesspline.single.fitting import fit_observations
+from bayesspline.single.learnt import LearntPosterior
 from bayesspline.single.posterior import Posterior
 from bayesspline.smoothing import selection
-from bayesspline.smoothing.loo import mean_squared_error
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _WIDTH_POINTS = 2000
+_TEXTBOOK = "textbook posterior"
 
 
 class Comparison:
@@ -59,7 +61,7 @@ class Comparison:
             post.lam.median(),
             post.df.median(),
             sigma,
-            mean_squared_error(post._smoothing) * data.scale**2,
+            post._loo_error(),
             width,
         )
 
@@ -74,7 +76,7 @@ class Comparison:
         )
 
     def plot(self, axes: Any = None) -> Any:
-        """Plot the curves with their bands, and where each fixed lam falls in the posterior.
+        """Plot the curves with their bands, and where each lam falls in the textbook posterior.
 
         Parameters
         ----------
@@ -90,7 +92,7 @@ class Comparison:
         axes = plotting.new_panels(2, (1.5, 1)) if axes is None else axes
         (name, first), *others = self.fits.items()
         first.plot(axes[0], prob=self._prob, color="C0", label=name)
-        first.plot_lam(axes[1])
+        self.fits.get(_TEXTBOOK, first).plot_lam(axes[1])
         grid = first._grid(*first._range(None, None))
         x = first._axis.restore(grid)
         places = plotting.places(first._axis, grid)
@@ -103,7 +105,7 @@ class Comparison:
                     places, np.column_stack([band.lower, band.upper]), ls=":", **style | {"lw": 0.8}
                 )
             # In another basis, the same lam has other degrees of freedom than the axis shows.
-            if post._basis is None and post._penalty == first._penalty:
+            if post._basis is None and post._penalty == first._penalty and name != _TEXTBOOK:
                 self._mark(axes[1], post.lam.median(), name, style)
         for ax in axes:
             plotting.legend(ax)
@@ -139,6 +141,7 @@ def compare(
 ) -> Comparison:
     """Set the posterior beside the GCV, LOOCV and REML splines and a regression spline.
 
+    Where the posterior learns the noise or the roughness, the textbook model's comes next.
     The regression spline is the natural cubic one that `cross_validate` picks. It is left out
     where some row cannot be predicted from the others, as when one x lies very far away.
 
@@ -164,16 +167,17 @@ def compare(
             'fits must map names to results of fit, such as {"mine": bsp.fit(x, y, df=8)}.'
         )
     own = {str(name): post for name, post in (fits or {}).items()}
-    standard = {"posterior": None} | {
-        criterion.upper(): criterion for criterion in selection.CRITERIA
-    }
+    criteria = {criterion.upper(): criterion for criterion in selection.CRITERIA}
     for name, post in own.items():
-        if name in standard or name == "regression spline":
+        if name in {"posterior", _TEXTBOOK, *criteria, "regression spline"}:
             raise ValueError(f"fits cannot use the name {name!r}, which a standard fit has.")
         if not observations.same_as(post._data):
             raise ValueError(f"fits[{name!r}] is a fit of other rows, so it cannot be compared.")
-    results = {
-        name: fit_observations(observations, None, penalty, lam) for name, lam in standard.items()
+    results = {"posterior": fit_observations(observations, None, penalty, None, request=AUTO)}
+    if isinstance(results["posterior"], LearntPosterior):
+        results[_TEXTBOOK] = fit_observations(observations, None, penalty, None)
+    results |= {
+        name: fit_observations(observations, None, penalty, lam) for name, lam in criteria.items()
     }
     with contextlib.suppress(NoBasisError):
         results["regression spline"] = cross_validate_observations(observations, None, None).best

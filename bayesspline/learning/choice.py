@@ -1,99 +1,114 @@
-"""Which parts to add to the textbook model: those asked for, and those that the data call for."""
+"""Which parts to add to the textbook model: those asked for, and those that the data call for.
 
-from itertools import combinations
-from typing import Any, NamedTuple
+The rule is that a part must add more log evidence than its cost. Quick tests of the textbook fit
+say which models are worth the fitting.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
-from bayesspline.data import arguments
-from bayesspline.learning.parts import Correlation, NoiseWalk, RoughnessWalk
-from bayesspline.learning.structure import Kind, Learnt, learn
+from bayesspline.arrays import Floats, PerCurve
+from bayesspline.learning import screen, sketch
+from bayesspline.learning.learnt import Learnt
+from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk, Walk
+from bayesspline.learning.request import Request
+from bayesspline.learning.search import Search
+from bayesspline.learning.sums import Sums, residual_sums
 from bayesspline.learning.variational import UnsettledError
-from bayesspline.smoothing.lam import Smoothing
+from bayesspline.smoothing.lam import MarginalLikelihood, Smoothing
 
-_NOISES: dict[str, Kind] = {"varying": NoiseWalk, "correlated": Correlation}
-# The log evidence that a part must add. A short cycle can pass for correlated noise.
-_COSTS: dict[Kind, float] = {NoiseWalk: 3.0, RoughnessWalk: 3.0, Correlation: 5.0}
+LEAST_CASES = 10
 # Innovations are not white if they fail a test at this level, with an autocorrelation above this.
 _LEVEL, _CLEAR = 1e-3, 0.3
-LEAST_ROWS, MOST_ROWS = 8, 100_000
 
 
-class Request(NamedTuple):
-    """The parts that a model must have, and those that it may."""
+class _Terms(NamedTuple):
+    """The terms on which a part is added.
 
-    needed: tuple[Kind, ...]
-    optional: tuple[Kind, ...]
+    One fault can mask another. So once any test rejects, a part is on offer if its own test
+    comes within `slack` of that.
+    """
 
-    @classmethod
-    def read(cls, noise: Any, adaptive: Any) -> "Request":
-        """Interpret the arguments `noise` and `adaptive`."""
-        given = list(noise) if isinstance(noise, list | tuple | set) and noise else [noise]
-        names = {arguments.one_of("noise", name, ["auto", "constant", *_NOISES]) for name in given}
-        if len(names) > 1 and not names <= set(_NOISES):
-            raise ValueError('In noise=, "auto" and "constant" each go alone.')
-        needed = [kind for name, kind in _NOISES.items() if name in names]
-        optional = list(_NOISES.values()) if "auto" in names else []
-        if isinstance(adaptive, str):
-            arguments.one_of("adaptive", adaptive, ["auto"])
-            optional.append(RoughnessWalk)
-        elif arguments.flag("adaptive", adaptive):
-            needed.append(RoughnessWalk)
-        return cls(tuple(needed), tuple(optional))
+    cost: float
+    test: Callable[[Sums], Floats]
+    slack: float
+
+
+_TERMS: dict[Kind, _Terms] = {
+    NoiseWalk: _Terms(3.0, screen.uneven_noise, 3.0),
+    RoughnessWalk: _Terms(3.0, screen.uneven_roughness, np.inf),
+    # A short cycle can pass for correlated noise.
+    Correlation: _Terms(5.0, screen.serial_noise, 1.0),
+}
+
+
+def can_learn(model: MarginalLikelihood) -> PerCurve:
+    """Whether there are enough rows, with some noise, to learn from."""
+    data = model.observations
+    enough = (data.count >= LEAST_CASES) & (data.distinct > model.solver.null_size)
+    return enough & np.logical_not(model.noiseless)
+
+
+def suspect(sums: Sums, request: Request) -> np.ndarray:
+    """For each curve, whether `choose` would look beyond the textbook model."""
+    return np.any([_TERMS[kind].test(sums) > 0 for kind in request.optional], axis=0)
+
+
+def _margins(textbook: Smoothing, request: Request) -> dict[Kind, float]:
+    data, solver = textbook.model.observations, textbook.model.solver
+    knots = cases = data.x[None], data.y[None], data.weights[None]
+    if data.replicated:
+        knot, deviation, weights = data.cases
+        cases = data.x[None, knot], data.y[None, knot] + deviation, weights[None]
+    dissected = solver.dissect(np.array([textbook.mean_rho]))
+    sums = residual_sums(knots, np.array([data.distinct]), cases, dissected)
+    return {kind: _TERMS[kind].test(sums)[0] for kind in request.optional}
 
 
 def innovations_are_white(learnt: Learnt) -> bool:
     """Whether the noise's model explains the residuals, by the test of Ljung and Box (1978)."""
-    process, series = learnt.process, learnt.process.series
-    typical = process.shapes.average()
-    residuals = series.y - process.mean(series.x, learnt.rho, learnt.weights, 0)
-    residuals *= np.sqrt(series.weights) / np.exp(series.at(series.x, typical.log_sd)[:, 0])
-    exponent = -typical.decay * series.rows[0][1:]
-    shocks = (residuals[1:] - np.exp(exponent) * residuals[:-1]) / np.sqrt(-np.expm1(2 * exponent))
+    shocks = learnt.typical(sketch.blocks(learnt.series)).innovations()[1:]
     n, lags = len(shocks), np.arange(1, np.clip(len(shocks) // 4, 2, 24) + 1)
     correlations = np.array([shocks[lag:] @ shocks[:-lag] for lag in lags]) / (shocks @ shocks)
-    statistic = n * (n + 2) * np.sum(correlations**2 / (n - lags))
-    return bool(chdtrc(len(lags) - 1, statistic) > _LEVEL or correlations.max() < _CLEAR)
-
-
-def _obstacle(textbook: Smoothing) -> str | None:
-    """Why nothing can be learnt from these data, if that is so."""
-    distinct = len(textbook.model.observations.x)
-    if distinct < LEAST_ROWS:
-        return f"noise= and adaptive= need {LEAST_ROWS} distinct x, but there are {distinct}"
-    if textbook.model.noiseless:
-        return "y lies exactly on a curve with no penalty, so it has no noise or roughness to learn"
-    return None
-
-
-def check_size(distinct: int) -> None:
-    """Refuse data that would take many minutes."""
-    if distinct > MOST_ROWS:
-        raise ValueError(
-            f"noise= and adaptive= take up to {MOST_ROWS:,} distinct x, but there are "
-            f"{distinct:,}. Round x, or fit without them."
-        )
+    statistic = n * (n + 2) * np.sum(correlations**2 / np.maximum(n - lags, 1))
+    return bool(correlations.max() < _CLEAR or chdtrc(len(lags) - 1, statistic) > _LEVEL)
 
 
 def _best(textbook: Smoothing, request: Request) -> Learnt | None:
-    best, most = None, -np.inf if request.needed else textbook.log_total()
-    for count in range(not request.needed, len(request.optional) + 1):
-        for added in combinations(request.optional, count):
-            learnt = learn(textbook, request.needed + added)
-            score = learnt.log_total - sum(_COSTS[kind] for kind in added)
-            # A freer noise must not swallow what belongs to the curve.
-            frees_noise = not set(added).isdisjoint(_NOISES.values())
-            if score > most and (not frees_noise or innovations_are_white(learnt)):
-                best, most = learnt, score
+    margins = _margins(textbook, request) if request.optional else {}
+    rejected = {kind for kind, margin in margins.items() if margin > 0}
+    if not (rejected or request.insists):
+        return None
+    offered = [kind for kind, margin in margins.items() if margin > -_TERMS[kind].slack]
+    walks: dict[type[Walk], float] = {
+        kind: _TERMS[kind].cost for kind in offered if issubclass(kind, Walk)
+    }
+    # Correlation competes with the curve for the same wiggles, so its two cases are fitted apart.
+    bases = [request.needed] if request.insists or rejected - {Correlation} else []
+    if Correlation in offered:
+        bases.append((*request.needed, Correlation))
+    search, best = Search(textbook), None
+    most = -np.inf if request.insists else textbook.log_total()
+    for base in bases:
+        learnt = search.best([*base, *(kind for kind in offered if kind in walks)], walks)
+        added = {kind for kind in offered if learnt.has(kind)}
+        score = learnt.log_total - sum(_TERMS[kind].cost for kind in added)
+        if score <= most or not (added or request.insists):
+            continue
+        # A freer noise must not swallow what belongs to the curve.
+        if added <= {RoughnessWalk} or innovations_are_white(learnt):
+            best, most = learnt, score
     return best
 
 
 def choose(textbook: Smoothing, request: Request) -> Learnt | None:
     """The model whose log evidence most exceeds its parts' costs. None is the textbook model."""
-    if obstacle := _obstacle(textbook):
-        if request.needed:
-            raise ValueError(f"{obstacle}. Fit without them.")
+    if not can_learn(textbook.model):
+        if request.insists:
+            raise nothing_to_learn(textbook.model)
         return None
     try:
         return _best(textbook, request)
@@ -105,3 +120,15 @@ def choose(textbook: Smoothing, request: Request) -> Learnt | None:
             "The posterior of this model did not settle, as can happen where y has no noise over "
             "much of x. Ask for less in noise= and adaptive=."
         ) from None
+
+
+def nothing_to_learn(model: MarginalLikelihood) -> ValueError:
+    """The error for data that fail `can_learn`."""
+    data = model.observations
+    reason = (
+        "y lies exactly on a curve with no penalty, so it has no noise or roughness to learn"
+        if model.noiseless
+        else f"noise= and adaptive= need {LEAST_CASES} rows and {model.solver.null_size + 1} "
+        f"distinct x, but there are {data.count} and {data.distinct}"
+    )
+    return ValueError(f"{reason}. Fit without them.")

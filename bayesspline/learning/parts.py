@@ -12,7 +12,6 @@ from bayesspline.solvers.varying.series import Hyperparameters, Series
 
 # Nearer 1, correlated noise cannot be told from the curve.
 MOST_CORRELATION = 0.85
-_STEP = 1e-5
 
 
 class Part(ABC):
@@ -29,8 +28,17 @@ class Part(ABC):
         """The slopes of a function in the values, from those in the sets."""
 
     @abstractmethod
-    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
-        """The log prior density, and its slopes."""
+    def log_prior(self, values: Floats) -> Floats:
+        """The log prior density."""
+
+    @abstractmethod
+    def prior_slopes(self, values: Floats) -> Floats:
+        """Its slopes."""
+
+    @property
+    def spreads(self) -> Floats:
+        """The sds with which a search starts."""
+        return np.full(self.size, 0.2)
 
     @property
     def starts(self) -> Floats:
@@ -57,9 +65,11 @@ class Level(Part):
     def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
         return -slopes.log_diffusion.sum(axis=0, keepdims=True)
 
-    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
-        density = self._prior.log_density
-        return density(values[0]), (density(values + _STEP) - density(values - _STEP)) / (2 * _STEP)
+    def log_prior(self, values: Floats) -> Floats:
+        return self._prior.log_density(values[0])
+
+    def prior_slopes(self, values: Floats) -> Floats:
+        return self._prior.slope(values)
 
 
 class Correlation(Part):
@@ -69,7 +79,8 @@ class Correlation(Part):
     """
 
     def __init__(self, series: Series) -> None:
-        self._gap = float(np.median(series.rows[0][1:]))
+        gaps = series.rows[0][1:]
+        self._gap = float(np.median(gaps[:: 1 + len(gaps) // 2**17]))
 
     @staticmethod
     def of(values: Floats) -> Floats:
@@ -87,8 +98,11 @@ class Correlation(Part):
     def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
         return np.asarray(slopes.decay * np.exp(values) / self._gap)
 
-    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
-        return values[0] - np.exp(values[0]), 1 - np.exp(values)
+    def log_prior(self, values: Floats) -> Floats:
+        return np.asarray(values[0] - np.exp(values[0]))
+
+    def prior_slopes(self, values: Floats) -> Floats:
+        return 1 - np.exp(values)
 
 
 def _cosines(count: int) -> Floats:
@@ -113,7 +127,7 @@ class Walk(Part):
         self.size, self._sd = columns.shape[1], self.guess
 
     def _shapes(self, series: Series) -> Floats:
-        count = min(self.terms, max(len(series.x) // 3, 1))
+        count = np.clip(min(series.cases // 3, len(series.x) - 2), 1, self.terms)
         # Cosines are level at the ends, so a steady rise has a term of its own.
         return np.column_stack(
             [np.linspace(-1, 1, NODES), _cosines(count) / np.arange(1, count + 1)]
@@ -130,10 +144,22 @@ class Walk(Part):
         through_limit = getattr(slopes, self.field) * (1 - self._squashed(values) ** 2)
         return np.asarray(self._columns.T @ through_limit)
 
-    def log_prior(self, values: Floats) -> tuple[Floats, Floats]:
+    def log_prior(self, values: Floats) -> Floats:
         squares = ((values / self._sd) ** 2).sum(axis=0)
         constant = self.size * math.log(2 * math.pi * self._sd**2)
-        return -(squares + constant) / 2, -values / self._sd**2
+        return np.asarray(-(squares + constant) / 2)
+
+    def prior_slopes(self, values: Floats) -> Floats:
+        return -values / self._sd**2
+
+    @property
+    def spreads(self) -> Floats:
+        return np.full(self.size, self.guess / 4)
+
+    def support(self, mean: Floats, covariance: Floats) -> float:
+        """The log Bayes factor against a flat walk, by the ratio of Savage and Dickey (1971)."""
+        distance = mean @ np.linalg.solve(covariance, mean)
+        return float(distance + np.linalg.slogdet(covariance / self._sd**2)[1]) / 2
 
     def adapt(self, mean: Floats, variance: Floats) -> None:
         determined = max(self.size - variance.sum() / self._sd**2, 0.0)
@@ -156,3 +182,6 @@ class RoughnessWalk(Walk):
         slow = np.column_stack([np.ones(NODES), _cosines(6)])
         spacing = slow @ np.linalg.lstsq(slow, np.log(np.gradient(series.nodes) / series.reach))[0]
         return np.column_stack([super()._shapes(series), spacing])
+
+
+type Kind = type[NoiseWalk | Correlation | RoughnessWalk]

@@ -1,125 +1,106 @@
 """A model made of parts, and the posterior of its hyperparameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from itertools import product
+from functools import lru_cache
+from itertools import accumulate, pairwise, product
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesspline.arrays import Floats
 from bayesspline.learning import variational
-from bayesspline.learning.parts import Correlation, Level, NoiseWalk, Part, RoughnessWalk
-from bayesspline.smoothing.lam import Smoothing
-from bayesspline.smoothing.priors import DefaultPrior
+from bayesspline.learning.parts import Level, Part, Walk
+from bayesspline.learning.variational import Normal
 from bayesspline.solvers.varying.filtering import LANES, NODES
-from bayesspline.solvers.varying.process import VaryingProcess
 from bayesspline.solvers.varying.series import Hyperparameters, Series
-
-# The more rows there are, the less the hyperparameters matter, and the fewer sets are needed.
-_SETS_TIMES_ROWS, _FEWEST_SETS, _MOST_SETS = 2**17, 128, 1024
-
-type Kind = type[NoiseWalk | Correlation | RoughnessWalk]
 
 
 class Structure:
-    """Parts, whose values are stacked in one column for each set of hyperparameters."""
+    """Parts, of which the first is the `Level`. Their values are stacked in a column per set."""
 
-    def __init__(self, series: Series, parts: Sequence[Part]) -> None:
-        self.series, self.parts = series, parts
-
-    def split(self, values: Floats) -> Iterator[tuple[Part, Floats]]:
-        """Each part with its own rows."""
-        ends = np.cumsum([part.size for part in self.parts])
-        return zip(self.parts, np.split(values, ends[:-1]), strict=True)
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = {type(part): copy(part) for part in parts}
+        ends = accumulate((part.size for part in parts), initial=0)
+        self.rows = {
+            kind: slice(*own) for kind, own in zip(self.parts, pairwise(ends), strict=True)
+        }
 
     def sets(self, values: Floats) -> Hyperparameters:
         """What the filter reads."""
         flat = np.zeros((NODES, values.shape[1]))
         sets = Hyperparameters(flat, flat, np.full(values.shape[1], np.inf))
-        for part, own in self.split(values):
-            sets = part.apply(own, sets)
+        for kind, part in self.parts.items():
+            sets = part.apply(values[self.rows[kind]], sets)
         return sets
 
-    def log_posterior(self, values: Floats) -> tuple[Floats, Floats]:
+    def log_posterior(self, series: Series, values: Floats) -> tuple[Floats, Floats]:
         """The log density, up to a constant, and the penalised sum of squares."""
-        log_det, squares = self.series.evidence(self.sets(values))
-        log_prior = sum(part.log_prior(own)[0] for part, own in self.split(values))
-        return log_prior - (log_det + self.series.contrasts * np.log(squares)) / 2, squares
+        log_det, squares = series.evidence(self.sets(values))
+        log_prior = sum(part.log_prior(values[self.rows[k]]) for k, part in self.parts.items())
+        return log_prior - (log_det + series.contrasts * np.log(squares)) / 2, squares
 
-    def slopes(self, values: Floats) -> Floats:
+    def slopes(self, series: Series, values: Floats) -> Floats:
         """The gradient of that log density."""
-        deviance = self.series.deviance(self.sets(values))[1]
-        return np.vstack(
-            [p.log_prior(own)[1] - p.slopes(own, deviance) / 2 for p, own in self.split(values)]
+        deviance, out = series.deviance_slopes(self.sets(values)), np.empty_like(values)
+        for kind, part in self.parts.items():
+            own = values[self.rows[kind]]
+            out[self.rows[kind]] = part.prior_slopes(own) - part.slopes(own, deviance) / 2
+        return out
+
+    def _adapt(self, normal: Normal) -> None:
+        variance = normal.variance
+        for kind, part in self.parts.items():
+            part.adapt(normal.mean[self.rows[kind]], variance[self.rows[kind]])
+
+    def _best_start(self, series: Series) -> Normal:
+        choices = product(*(part.starts.T for part in self.parts.values()))
+        starts = np.column_stack([np.concatenate(choice) for choice in choices])
+        best = starts[:, np.argmax(self.log_posterior(series, starts)[0])]
+        return Normal(best, np.diag(np.concatenate([part.spreads for part in self.parts.values()])))
+
+    def approximate(self, series: Series, start: Normal | None = None) -> "Approximation":
+        """The normal approximation to the posterior, given some rows."""
+        start = start or self._best_start(series)
+        size = LANES * (1 + 5 * len(start.mean) // (2 * LANES))
+        normal = variational.approximate(lambda v: self.slopes(series, v), self._adapt, start, size)
+        return Approximation(self, normal)
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """A structure, with a normal distribution of its values."""
+
+    structure: Structure
+    normal: Normal
+
+    def normals(self, size: int) -> Floats:
+        """The standard normals behind so many draws."""
+        return variational.balanced_normals(len(self.normal.mean), size)
+
+    def draws(self, kind: type[Part], size: int) -> Floats:
+        """Draws of one part's values."""
+        return self.normal.at(self.normals(size))[self.structure.rows[kind]]
+
+    # The latest few are kept here and not in each fit, as a fit of many curves could hold gigabytes.
+    @lru_cache(maxsize=4)  # noqa: B019
+    def shapes(self, size: int) -> Hyperparameters:
+        """The same draws as sets, with rho at 0."""
+        values = self.normal.at(self.normals(size))
+        values[self.structure.rows[Level]] = 0.0
+        return self.structure.sets(values)
+
+    def support(self, kind: type[Walk]) -> float:
+        """About how much log evidence a walk adds."""
+        walk, rows = self.structure.parts[kind], self.structure.rows[kind]
+        assert isinstance(walk, Walk)
+        return walk.support(
+            self.normal.mean[rows], self.normal.root[rows] @ self.normal.root[rows].T
         )
 
-    def _adapt(self, normal: variational.Normal) -> None:
-        for part, own in self.split(np.column_stack([normal.mean, normal.variance])):
-            part.adapt(*own.T)
-
-    def approximate(self) -> variational.Normal:
-        """The normal approximation to the posterior, from the best of the parts' starts."""
-        choices = product(*(part.starts.T for part in self.parts))
-        starts = np.column_stack([np.concatenate(choice) for choice in choices])
-        best = starts[:, np.argmax(self.log_posterior(starts)[0])]
-        size = LANES * (1 + 3 * len(best) // LANES)
-        return variational.approximate(self.slopes, self._adapt, best, size)
-
-
-@dataclass(frozen=True)
-class Learnt:
-    """Equally likely sets of hyperparameters: the `Components` of the curve's posterior.
-
-    Attributes
-    ----------
-    squares
-        The penalised sum of squares of each.
-    correlation
-        The noise's correlation at the median gap, or None for independent noise.
-    log_total
-        As `Smoothing.log_total`, by importance sampling.
-    """
-
-    kinds: Sequence[Kind]
-    process: VaryingProcess
-    rho: Floats
-    squares: Floats
-    correlation: Floats | None
-    log_total: float
-
-    @property
-    def weights(self) -> Floats:
-        return np.full(len(self.rho), 1 / len(self.rho))
-
-    @property
-    def noise_variance(self) -> tuple[Floats, float]:
-        dof = self.process.series.contrasts
-        return self.squares / dof, dof
-
-
-def learn(textbook: Smoothing, kinds: Sequence[Kind]) -> Learnt:
-    """The posterior of the textbook model with some parts added."""
-    data, solver = textbook.model.observations, textbook.model.solver
-    knot, deviation, weights = data.cases
-    series = Series.of(data.x, data.y, data.weights, solver.null_size)
-    series = series.with_cases(knot, data.y[knot] + deviation, weights)
-    prior = DefaultPrior(solver, data.count)
-    level = Level(prior, float(textbook.rho @ textbook.weights), float(solver.span[1]))
-    structure = Structure(series, [level, *(kind(series) for kind in kinds)])
-    normal = structure.approximate()
-
-    size = int(np.clip(_SETS_TIMES_ROWS // len(data.x) // LANES * LANES, _FEWEST_SETS, _MOST_SETS))
-    normals = variational.balanced_normals(len(normal.mean), size)
-    values = normal.at(normals)
-    log_posterior, squares = structure.log_posterior(values)
-    log_total = logsumexp(log_posterior - normal.log_density(normals), b=1 / size)
-    own = {type(part): rows for part, rows in structure.split(values)}
-    return Learnt(
-        kinds,
-        VaryingProcess(series, level.apply(-own[Level], structure.sets(values))),
-        own[Level][0],
-        squares,
-        Correlation.of(own[Correlation]) if Correlation in own else None,
-        float(log_total),
-    )
+    def without(self, kind: type[Walk], series: Series) -> "Approximation":
+        """The approximation for the model that lacks a walk."""
+        known = np.zeros(len(self.normal.mean), dtype=bool)
+        known[self.structure.rows[kind]] = True
+        rest = [part for other, part in self.structure.parts.items() if other is not kind]
+        return Structure(rest).approximate(series, self.normal.given_zero(known))

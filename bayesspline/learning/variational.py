@@ -1,6 +1,7 @@
 """The normal distribution that is nearest a posterior (Opper and Archambeau, 2009)."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,17 +34,28 @@ class Normal(NamedTuple):
         """The values that columns of standard normals stand for."""
         return self.mean[:, None] + self.root @ normals
 
+    def given_zero(self, known: np.ndarray) -> "Normal":
+        """The distribution of the other values, if those `known` are zero."""
+        order, count = np.argsort(~known, kind="stable"), np.count_nonzero(known)
+        root = _triangular(self.root[order])
+        shift = root[count:, :count] @ np.linalg.solve(root[:count, :count], self.mean[known])
+        return Normal(self.mean[~known] - shift, root[count:, count:])
+
     def log_density(self, normals: Floats) -> Floats:
         """The log density at those values, if the root is triangular."""
         terms = normals**2 + np.log(2 * np.pi * np.diag(self.root)[:, None] ** 2)
         return np.asarray(-terms.sum(axis=0) / 2)
 
 
+@lru_cache(maxsize=64)
 def balanced_normals(dimension: int, size: int) -> Floats:
-    """Fixed normal draws in columns, adjusted so that their first three moments are exact."""
+    """Fixed normal draws in columns, adjusted so that their first three moments are exact.
+
+    With fewer than two for each dimension, only the mean of their variances is.
+    """
     draws = np.random.default_rng(0).standard_normal((dimension, size // 2))
     left, _, right = np.linalg.svd(draws, full_matrices=False)
-    half = left @ right * np.sqrt(size // 2)
+    half = left @ right * np.sqrt(max(size // 2, dimension))
     return np.hstack([half, -half])
 
 
@@ -56,7 +68,7 @@ def _triangular(root: Floats) -> Floats:
 def approximate(
     slopes: Callable[[Floats], Floats],
     adapt: Callable[[Normal], None],
-    start: Floats,
+    start: Normal,
     size: int,
 ) -> Normal:
     """Take natural-gradient steps until the mean slope is 0 and the mean curvature the precision.
@@ -64,8 +76,8 @@ def approximate(
     `slopes` is the gradient of the log density, at `size` points at once. Stein's lemma gives the
     curvature from it. `adapt` may change the density between steps.
     """
-    normals, identity = balanced_normals(len(start), size), np.eye(len(start))
-    normal, rate, last = Normal(start, 0.1 * identity), 0.7, np.zeros(1)
+    normals = balanced_normals(len(start.mean), size)
+    normal, rate, last = start, 0.7, np.zeros(1)
     for step in track(range(_MOST_STEPS), "Learning"):
         whitened = normal.root.T @ slopes(normal.at(normals))
         if not (np.abs(whitened).max() < _STEEPEST and normal.variance.max() < _WIDEST**2):

@@ -63,7 +63,7 @@ class AtPoints(Call):
             if self._serves(batch):
                 out[batch.curves] = self._in_order(batch, fitted.panel)
             else:
-                alone.extend(batch.curves)
+                alone.extend(curve for curve in batch.curves if curve not in fitted.alone)
         for curve in alone:
             out[curve] = self._alone(fitted.posterior(curve), fitted.panel.numbers[curve])
         return out
@@ -171,11 +171,11 @@ class Parameter(Call):
             out[batch.curves] = self._of(batch.smoothing).T
         for curve, post in fitted.alone.items():
             if self.name != "sigma" or fitted.reasons[curve] is None:
-                out[curve] = self._of(post._smoothing)
+                out[curve] = self._of(post)
         return out
 
-    def _of(self, smoothing: Smoothing) -> Floats:
-        marginal = getattr(smoothing, self.name)
+    def _of(self, fit: Smoothing | Posterior) -> Floats:
+        marginal = getattr(fit, self.name)
         if self.probs:
             return marginal._quantiles(np.array(self.probs))
         return np.array(np.broadcast_arrays(*marginal._moments()))

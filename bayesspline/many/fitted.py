@@ -12,6 +12,8 @@ from bayesspline.curves.distribution import Mixture, Nodes
 from bayesspline.data.arguments import is_number
 from bayesspline.data.observations import Observations
 from bayesspline.data.reduction import Totals
+from bayesspline.learning.choice import can_learn, suspect
+from bayesspline.learning.sums import residual_sums
 from bayesspline.many.panels import Panel, Plan
 from bayesspline.progress import slices
 from bayesspline.single.fitting import make_solver, smooth, state_order
@@ -34,7 +36,7 @@ _ONE_THREAD = threading.Lock()
 
 def batchable(plan: Plan) -> bool:
     """Whether a `BatchSolver` can fit curves with these arguments."""
-    if is_distribution(plan.lam) or is_distribution(plan.df):
+    if plan.request.insists or is_distribution(plan.lam) or is_distribution(plan.df):
         return False
     if is_number(plan.lam):
         return bool(plan.lam > 0) or plan.basis is not None
@@ -106,7 +108,8 @@ class FittedPanel:
     batches
         The curves that were fitted together.
     alone
-        The posterior of each other curve that has one, by its place in the panel.
+        The posterior of each other curve that has one, by its place in the panel. It also
+        overrides the batch for a curve that may need more than the textbook model.
     reasons
         For each curve, None or what is wrong with it.
     """
@@ -127,7 +130,7 @@ class FittedPanel:
         for members, design in self._candidates(totals, moved, pattern):
             self._fit_together(np.flatnonzero(members), totals, data, design)
         for batch in self.batches:
-            left[batch.curves] = False
+            left[batch.curves] = self._suspect(batch, data) if plan.request.optional else False
         if left.any():
             with _ONE_THREAD if panel.y.shape[1] <= LONGEST else nullcontext():
                 for curve in np.flatnonzero(left).tolist():
@@ -174,6 +177,16 @@ class FittedPanel:
             return
         for half in np.array_split(curves[np.argsort(own.distinct, kind="stable")], 2):
             self._fit_together(np.sort(half), totals, data, design)
+
+    def _suspect(self, batch: Batch, data: Floats) -> np.ndarray:
+        """Whether `fit` would look beyond the textbook model, for each curve of a batch."""
+        model = batch.smoothing.model
+        totals, rows = model.observations, data.take(batch.curves, axis=1)
+        solver = StateSpaceBatch(rows, totals.distinct, model.solver.null_size)
+        rho = batch.smoothing.mean_rho + model.solver.log_unit - solver.log_unit
+        cases = self.panel.take(batch.curves).cases(totals, rows)
+        sums = residual_sums(tuple(rows), totals.distinct, tuple(cases), solver.dissect(rho[None]))
+        return np.asarray(can_learn(model) & suspect(sums, self._plan.request))
 
     def _fit_alone(self, curve: int) -> None:
         try:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from bayesspline.data.columns import (
 )
 from bayesspline.data.groups import read_labels
 from bayesspline.data.observations import Rows, read_weights
+from bayesspline.learning.request import TEXTBOOK, Request
 from bayesspline.many.panels import Plan
 from bayesspline.many.result import Posteriors
 from bayesspline.many.sources import Array, LongTable, Source
@@ -49,6 +52,8 @@ def fit_many(
     lam: Any = None,
     df: Any = None,
     sigma: float | InverseGammaVariance | None = None,
+    noise: str | Sequence[str] = "auto",
+    adaptive: bool | str = "auto",
     workers: int = 1,
 ) -> Posteriors:
     """Fit many curves, each as `fit` would, with its own lam and sigma.
@@ -72,8 +77,8 @@ def fit_many(
         For a DataArray, the dimension along which each curve runs. The default is that of x.
     weights
         Relative precisions, in any form that x can take.
-    basis, penalty, lam, df, sigma
-        As for `fit`.
+    basis, penalty, lam, df, sigma, noise, adaptive
+        As for `fit`. Curves that go beyond the textbook model are fitted one by one, far more slowly.
     workers
         The number of threads, or -1 for one per core. Results do not depend on it.
 
@@ -93,7 +98,8 @@ def fit_many(
         if np.array_equal(workers, -1)
         else arguments.whole("workers", workers, 1)
     )
-    settings = basis, penalty, lam, df, sigma
+    request = Request.read(noise, adaptive, basis=basis, lam=lam, df=df, sigma=sigma)
+    settings = basis, penalty, lam, df, sigma, request
     if is_partitioned(data):
         raise TypeError(
             "fit_many takes Dask arrays, but not Dask data frames. Bring each curve's rows "
@@ -113,6 +119,7 @@ def fit_many(
 
 def _probe(plan: Plan, x: Floats, shared: bool) -> Posterior:
     """Fit a constant at the curves' x. What fails here is the arguments' fault, not a curve's."""
+    plan = replace(plan, request=TEXTBOOK)
     known = x[~np.isnan(x)]
     distinct = np.unique(known[: 10 * _PROBE])
     if len(distinct) < _PROBE < len(known) // 10:

@@ -9,6 +9,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.data.columns import Axis, Column
 from bayesspline.data.observations import Observations, Rows
 from bayesspline.data.reduction import Totals, reduce_each
+from bayesspline.learning.request import Request
 from bayesspline.single.fitting import fit_observations
 from bayesspline.single.posterior import Posterior
 
@@ -63,8 +64,8 @@ class Panel:
         x, weights = self.x_and_weights(curves)
         return Panel(x, self.y[curves], weights, self.numbers[curves])
 
-    def reduce(self) -> tuple[Totals, Floats, np.ndarray]:
-        """The curves' totals, their reduced x, y and weights, and whether x moved."""
+    def sorted_rows(self) -> tuple[Floats, Floats, Floats]:
+        """x, y and weights, with each curve's rows in order of x."""
         x, order = sorted_places(self.x)
         y, weights = self.y, self.weights
         if order is not None:
@@ -72,8 +73,21 @@ class Panel:
                 np.ascontiguousarray(np.take_along_axis(part, order, axis=1))
                 for part in (y, weights)
             )
-        data, counts, sizes, moved = reduce_each(x, y, weights)
+        return x, y, weights
+
+    def reduce(self) -> tuple[Totals, Floats, np.ndarray]:
+        """The curves' totals, their reduced x, y and weights, and whether x moved."""
+        data, counts, sizes, moved = reduce_each(*self.sorted_rows())
         return Totals(*counts, *sizes), data, moved
+
+    def cases(self, totals: Totals, data: Floats) -> Floats:
+        """What `reduce` gave, but with the standardised rows of each curve that has replicates."""
+        if not totals.replicated.any():
+            return data
+        x, y, weights = self.sorted_rows()
+        y = (y - totals.offset[:, None]) / totals.scale[:, None]
+        rows = np.broadcast_arrays(x, y, weights / totals.weight_unit[:, None])
+        return np.where(totals.replicated[:, None], rows, data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +101,7 @@ class Plan:
     lam: Any
     df: Any
     sigma: Any
+    request: Request
 
     def observe(
         self, x: Floats, y: Floats, weights: Floats | None, column: Column | None = None
@@ -97,5 +112,5 @@ class Plan:
     def fit(self, observations: Observations) -> Posterior:
         """Fit one curve, as `fit` does."""
         return fit_observations(
-            observations, self.basis, self.penalty, self.lam, self.df, self.sigma
+            observations, self.basis, self.penalty, self.lam, self.df, self.sigma, self.request
         )

@@ -13,7 +13,9 @@ from bayesspline.basis.penalties import Difference
 from bayesspline.data import arguments
 from bayesspline.data.columns import is_partitioned
 from bayesspline.data.observations import Observations, Rows
-from bayesspline.learning import choice
+from bayesspline.learning.choice import choose
+from bayesspline.learning.request import AUTO, TEXTBOOK, Request
+from bayesspline.learning.robust import resist_outliers
 from bayesspline.single.learnt import LearntPosterior
 from bayesspline.single.posterior import Posterior
 from bayesspline.smoothing import selection
@@ -45,12 +47,14 @@ def fit(
     lam: Any = None,
     df: Any = None,
     sigma: float | InverseGammaVariance | None = None,
-    noise: str | Sequence[str] = "constant",
-    adaptive: bool | str = False,
+    noise: str | Sequence[str] = "auto",
+    adaptive: bool | str = "auto",
 ) -> Posterior:
-    """Fit a Bayesian smoothing spline, exactly and in linear time.
+    """Fit a Bayesian smoothing spline, in linear time and without MCMC.
 
-    Given lam, the posterior mean minimises sum w (y - f)^2 + lam * integral (f^(m))^2.
+    Where the data call for it, the noise's sd and lam change with x, and the noise is serially
+    correlated. Otherwise, and whenever `basis`, `lam`, `df` or `sigma` is given, the model is the
+    textbook one: given lam, the mean minimises sum w (y - f)^2 + lam * integral (f^(m))^2.
 
     Parameters
     ----------
@@ -78,11 +82,11 @@ def fit(
     sigma
         None if the noise's sd is unknown, a number if it is known, or an `InverseGammaVariance`.
     noise
-        "constant", or one or both of "varying", for an sd that changes with x, and "correlated",
-        for noise that is serially correlated in x. "auto" takes each that the data call for.
+        "auto" for what the data call for, or "constant" for independent noise of one sd. Or one or
+        a list of "varying" (the sd changes with x), "correlated" (serially, in x) and "student_t".
+        The last resists outliers, which makes the curve a centre and not a mean.
     adaptive
-        Whether lam changes with x, or "auto". Where this or `noise` adds to the model, the result
-        is a `LearntPosterior`. Neither can with `basis`, `lam`, `df` or `sigma`.
+        Whether lam changes with x, or "auto" for where the data call for it.
 
     Returns
     -------
@@ -94,36 +98,11 @@ def fit(
     >>> post.mean([2.5, 3.5]).round()
     array([ 6., 12.])
     """
-    request = choice.Request.read(noise, adaptive)
-    if _learns(request, data, basis=basis, lam=lam, df=df, sigma=sigma):
-        return _learn(Observations(Rows.read(x, y, weights, data)), penalty, request)
+    request = Request.read(noise, adaptive, basis=basis, lam=lam, df=df, sigma=sigma)
     if is_partitioned(data):
         return _fit_partitions(data, (x, y, weights), basis, penalty, lam, df, sigma)
-    return fit_observations(
-        Observations(Rows.read(x, y, weights, data)), basis, penalty, lam, df, sigma
-    )
-
-
-def _learns(request: choice.Request, data: Any, **textbook_options: Any) -> bool:
-    """Whether a call may go beyond the textbook model."""
-    given = [name for name, value in textbook_options.items() if value is not None]
-    if given and request.needed:
-        raise ValueError(
-            f"{given[0]}= is for the textbook model, which has constant, independent noise and "
-            "one lam. Leave it out, or leave out noise= and adaptive=."
-        )
-    learns = bool(request.needed or request.optional) and not given
-    if learns and is_partitioned(data):
-        raise ValueError("noise= and adaptive= need the rows in memory. Pass data.compute().")
-    return learns
-
-
-def _learn(data: Observations, penalty: Any, request: choice.Request) -> Posterior:
-    choice.check_size(len(data.x))
-    solver, _ = make_solver(data, None, penalty, None)
-    textbook = smooth(MarginalLikelihood(data, solver, None), None, None)
-    learnt = choice.choose(textbook, request)
-    return Posterior(textbook, None) if learnt is None else LearntPosterior(textbook, learnt)
+    observations = Observations(Rows.read(x, y, weights, data))
+    return fit_observations(observations, basis, penalty, lam, df, sigma, request)
 
 
 def fit_observations(
@@ -133,10 +112,17 @@ def fit_observations(
     lam: Any,
     df: Any = None,
     sigma: Any = None,
+    request: Request = TEXTBOOK,
 ) -> Posterior:
     """`fit`, for rows that are already read."""
     solver, basis = make_solver(observations, basis, penalty, lam)
-    return Posterior(smooth(MarginalLikelihood(observations, solver, sigma), lam, df), basis)
+    textbook = smooth(MarginalLikelihood(observations, solver, sigma), lam, df)
+    if request.robust:
+        return LearntPosterior(*resist_outliers(textbook, request))
+    learnt = None if request == TEXTBOOK else choose(textbook, request)
+    if learnt is None:
+        return Posterior(textbook, basis, chosen=request == AUTO)
+    return LearntPosterior(textbook, learnt.with_own_rows_left_out(observations))
 
 
 def make_solver(

@@ -10,14 +10,19 @@ from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
 from bayesspline.basis.splines import NaturalSpline
 from bayesspline.curves.bands import Band
+from bayesspline.curves.component import Domain, SampledCurve
 from bayesspline.curves.curve import Curve, Seed, needs_weights
 from bayesspline.curves.distribution import CurveDistribution, Mixture
 from bayesspline.curves.export import whole_chains
-from bayesspline.curves.marginals import Marginal
+from bayesspline.curves.marginals import Fixed, Marginal
+from bayesspline.curves.sampled import SampledDistribution, SampledSpline
 from bayesspline.curves.summary import Summary
 from bayesspline.data import arguments
+from bayesspline.data.observations import Observations
 from bayesspline.data.query import Query
-from bayesspline.single import export, report
+from bayesspline.learning.choice import can_learn
+from bayesspline.learning.request import AUTO, Request
+from bayesspline.single import diagnosis, export, report
 from bayesspline.smoothing import loo
 from bayesspline.smoothing.lam import (
     FixedSmoothing,
@@ -31,19 +36,27 @@ from bayesspline.solvers.spectral.solver import Decomposed
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
+    from scipy.interpolate import PPoly
+
+# The number of draws of the noise's sd.
+NOISE_DRAWS = 4096
 
 
 class Posterior(Curve):
-    """The exact posterior of a smoothing spline: of the curve, sigma and lam. `fit` makes it."""
+    """The posterior of a smoothing spline: of the curve, the noise and lam. `fit` makes it."""
 
-    def __init__(self, smoothing: Smoothing, basis: Basis | None) -> None:
-        self._basis = basis
+    def __init__(self, smoothing: Smoothing, basis: Basis | None, chosen: bool = False) -> None:
+        # `chosen` is whether the data, and not the user, ruled out a richer model.
+        self._basis, self._chosen = basis, chosen
         self._penalty = smoothing.model.solver.null_size if basis is None else basis.penalty
         self._smoothing, self._data = smoothing, smoothing.model.observations
-        self._distribution = Mixture(
-            smoothing.model.solver, smoothing, self._data.offset, self._data.scale
-        )
         self._axis, self._labels = self._data.axis, self._data.labels
+
+    @property
+    def _distribution(self) -> Mixture:  # type: ignore[override]
+        return Mixture(
+            self._smoothing.model.solver, self._smoothing, self._data.offset, self._data.scale
+        )
 
     @property
     def _rows(self) -> Query:
@@ -109,12 +122,15 @@ class Posterior(Curve):
         basis, smoothing, solver = self.basis, self._smoothing, self._smoothing.model.solver
         if not isinstance(solver, Decomposed):
             assert isinstance(basis, NaturalSpline)
-            return basis.represent(self._distribution.polynomial())
+            return basis.represent(self._natural_spline())
         spectrum = solver.spectrum
         stable = spectrum.modes @ (spectrum.moments(smoothing.rho)[0] @ smoothing.weights)
         return basis.from_stable(
             self._data.scale * stable + self._data.offset * solver.space.constant
         )
+
+    def _natural_spline(self) -> "PPoly":
+        return self._distribution.polynomial()
 
     def equivalent_kernel(self, x: Any, deriv: int = 0) -> Floats:
         """Return the weight that each row's y has in the posterior mean at x.
@@ -141,8 +157,13 @@ class Posterior(Curve):
         out = np.zeros((len(query.points), len(data.rows.x)))
         out[:, data.used] = (
             kernel if data.knot is None else kernel[:, data.knot]
-        ) * data.row_weights
+        ) * self._row_weights
         return query.in_order(out)[0] if x is not None and np.ndim(x) == 0 else query.in_order(out)
+
+    @property
+    def _row_weights(self) -> Floats:
+        """The weights with which the usable rows give the curve."""
+        return self._data.row_weights
 
     def _knot_kernel(self, points: Floats, deriv: int) -> Floats:
         """The equivalent kernel at each distinct x, for a row of weight 1."""
@@ -163,7 +184,7 @@ class Posterior(Curve):
         return self._smoothing.model
 
     def df_at(self, lam: float) -> float:
-        """Return the degrees of freedom that a value of lam gives on these data.
+        """Return the degrees of freedom that ``fit(x, y, lam=lam)`` has on these data.
 
         Parameters
         ----------
@@ -174,7 +195,7 @@ class Posterior(Curve):
         return float(model.solver.degrees(np.array([model.rho_at_lam(lam)])).df[0])
 
     def lam_at(self, df: float) -> float:
-        """Return the lam that gives a number of degrees of freedom on these data.
+        """Return the lam with which ``fit(x, y, lam=...)`` has so many degrees of freedom.
 
         Parameters
         ----------
@@ -200,6 +221,26 @@ class Posterior(Curve):
         return self._smoothing.sigma
 
     @cached_property
+    def noise(self) -> Curve:
+        """The posterior of the noise's sd along x, for a row of weight 1, as a curve."""
+        spline = self._noise_spline()
+        labels = self._labels[0], f"sd of {self._labels[1]}"
+        inside = spline.at(spline.ppform.breaks)
+        extremes = {"least": inside.min(axis=0), "most": inside.max(axis=0)}
+        domain = Domain(self._rows, self._axis, labels, None)
+        return SampledCurve(SampledDistribution((spline,)), domain, extremes)
+
+    def _noise_spline(self) -> SampledSpline:
+        probs = np.random.default_rng(0).permutation((np.arange(NOISE_DRAWS) + 0.5) / NOISE_DRAWS)
+        sd = np.tile(self.sigma.quantile(probs), (2, 1))
+        return SampledSpline.through(self._knots[[0, -1]], sd)
+
+    @property
+    def correlation(self) -> Marginal:
+        """The posterior of the noise's correlation at the median gap in x."""
+        return Fixed(0.0)
+
+    @cached_property
     def log_evidence(self) -> float:
         """The log marginal likelihood, with the curve, sigma and lam integrated out.
 
@@ -218,6 +259,17 @@ class Posterior(Curve):
     def _log_densities(self) -> Floats:
         return loo.log_densities(self._smoothing)
 
+    def _loo_error(self) -> float:
+        """The weighted mean square of the errors in predicting each case from the others."""
+        return loo.mean_squared_error(self._smoothing) * self._data.scale**2
+
+    def robustness_weights(self) -> Floats:
+        """Return the factor on each row's weight under ``noise="student_t"``, and else 1.
+
+        The factors average about 1, and an outlier's is near 0.
+        """
+        return self._data.by_row(np.ones(self._data.count))
+
     def residuals(self) -> Floats:
         """Return y less the posterior mean, for each row."""
         return self._data.rows.y - self.mean()
@@ -226,7 +278,9 @@ class Posterior(Curve):
         """Return the diagonal of the smoother matrix, averaged over lam. It sums to df's mean."""
         data = self._data
         out, variance = np.full(len(data.rows.x), np.nan), self._knot_leverages()
-        out[data.used] = (variance if data.knot is None else variance[data.knot]) * data.row_weights
+        out[data.used] = (
+            variance if data.knot is None else variance[data.knot]
+        ) * self._row_weights
         return out
 
     def _knot_leverages(self) -> Floats:
@@ -247,7 +301,50 @@ class Posterior(Curve):
         -------
         Summary
         """
-        return report.summarise(self._smoothing, self._basis, prob)
+        return report.summarise(self._smoothing, self._basis, prob, self._diagnosis)
+
+    @cached_property
+    def _diagnosis(self) -> list[str]:
+        """The summary's notes on how the model fits."""
+        data = self._data
+        if not isinstance(data, Observations) or not can_learn(self._smoothing.model):
+            return []
+        notes = [] if self._chosen else self._rejections()
+        if self._smoothing.determines_sigma:
+            notes += self._outliers()
+        if isinstance(self._smoothing, IntegratedSmoothing) and self._basis is None:
+            notes += diagnosis.roughness_notes(data, self._typical_df())
+        return notes
+
+    def _outliers(self) -> list[str]:
+        return diagnosis.outlier_notes(self._data, self._standardised(whitened=False))
+
+    def _rejections(self) -> list[str]:
+        data, (knot, deviation, weights) = self._data, self._data.cases
+        y, parts = data.y[knot] + deviation, AUTO
+        if self._basis is not None and self._basis.period:
+            # The default fit knows no period, so it gets what the cycle leaves.
+            y, parts = self._standardised(whitened=False), Request.read("auto", False)
+            weights = np.ones(len(y))
+        return diagnosis.rejection_notes(
+            data.x[knot],
+            y,
+            weights,
+            self._smoothing.model.solver.null_size if self._basis is None else 2,
+            parts,
+        )
+
+    def _standardised(self, whitened: bool) -> Floats:
+        """Each case's residual over its sd, at the typical lam. Whitening frees it of correlation."""
+        smoothing = self._smoothing
+        chunks = loo.cases(smoothing.model, smoothing.rho[[smoothing.weights.argmax()]])
+        values = np.concatenate(
+            [c.residual * np.sqrt(c.weight / np.maximum(c.residual_share, 1e-100)) for c in chunks]
+        )
+        variance = (
+            smoothing.noise_variance[0] @ smoothing.weights if smoothing.determines_sigma else 0
+        )
+        return np.asarray(values[:, 0] / np.sqrt(variance or 1.0))
 
     def to_arviz(self, size: int = 4000, *, x: Any = None, rng: Seed = 0) -> "xr.DataTree":
         """Return independent draws in the form that ArviZ reads.
@@ -275,12 +372,10 @@ class Posterior(Curve):
                 raise ValueError("x must have at least one value, and no missing ones.")
             arguments.refuse_too_many(size, len(numbers), f"{len(numbers):,} points")
             grid = column.values, numbers
-        return self._export(grid, size, np.random.default_rng(rng))
+        return self._exporter().to_arviz(grid, size, np.random.default_rng(rng))
 
-    def _export(
-        self, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
-    ) -> "xr.DataTree":
-        return export.to_arviz(self._smoothing, grid, size, rng)
+    def _exporter(self) -> export.Exporter:
+        return export.Exporter(self._smoothing)
 
     def plot_lam(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the posterior and the prior of lam, with the df of each lam along the top.
@@ -298,35 +393,36 @@ class Posterior(Curve):
                 "lam is fixed in this fit, so it has no posterior to plot. Fit without lam= and "
                 "df=."
             )
-        low, high = smoothing.density.quantiles(np.array([2e-4, 1 - 2e-3]))
+        low, high = np.log(self.lam.quantile([2e-4, 1 - 2e-3])) - smoothing.model.log_unit
         rho = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), 256)
-        posterior = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)
+        posterior, df = self._density_and_df(smoothing, rho)
         prior = np.exp(smoothing.prior.log_density(rho) - log_mass(smoothing.prior))
         least, most = smoothing.prior.warp.support
         inside = (rho >= least) & (rho <= most)
         lam = np.exp(rho + smoothing.model.log_unit)
-        return plots.smoothing(ax, lam, posterior * inside, prior * inside, smoothing.df_at(rho))
+        return plots.smoothing(ax, lam, posterior * inside, prior * inside, df)
+
+    def _density_and_df(self, smoothing: IntegratedSmoothing, rho: Floats) -> tuple[Floats, Floats]:
+        density = np.exp(smoothing.log_posterior(rho)[0] - smoothing.quadrature.log_total)
+        return density, smoothing.df_at(rho)
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
-        """Plot the residuals against x, each times the square root of its weight.
+        """Plot the standardised residuals against x, their spread and their autocorrelation.
+
+        Where the noise is correlated, they are its innovations. So under a true model they are
+        always independent, with an sd of 1.
 
         Parameters
         ----------
         ax
-            The axes to draw on. The default is a new figure.
+            Axes on which to draw the first panel alone. The default is a new figure with all three.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The first panel.
         """
         from bayesspline.curves import plots
 
-        rows, (values, label) = self._data.rows, self._scaled_residuals()
-        x = rows.x[self._data.used]
-        return plots.residuals(ax, self._axis, x, values, (rows.x_label, label))
-
-    def _scaled_residuals(self) -> tuple[Floats, str]:
-        """The usable rows' residuals on one scale, and what to call them."""
-        rows, used = self._data.rows, self._data.used
-        values = self.residuals()[used]
-        label = f"residual of {rows.y_label}"
-        if rows.weights is not None:
-            values = values * np.sqrt(rows.weights[used])
-            label = f"weighted {label}"
-        return values, label
+        x = self._knots[self._data.cases[0]]
+        return plots.residuals(ax, self._axis, x, self._standardised(whitened=True), self._labels)

@@ -1,15 +1,16 @@
-"""What the summary of an exact fit says."""
+"""What the summary of a fit says."""
 
 import math
 from collections.abc import Mapping
 
 import numpy as np
 
+from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
 from bayesspline.curves.marginals import Marginal
 from bayesspline.curves.summary import Summary, tabulate
-from bayesspline.learning.parts import NoiseWalk, RoughnessWalk
-from bayesspline.learning.structure import Learnt
+from bayesspline.learning.learnt import Learnt
+from bayesspline.learning.parts import Correlation, NoiseWalk, RoughnessWalk
 from bayesspline.single import adequacy
 from bayesspline.smoothing.lam import ChosenSmoothing, IntegratedSmoothing, Smoothing
 from bayesspline.solvers.spectral.partitioned import PartitionedSpectral
@@ -17,6 +18,7 @@ from bayesspline.solvers.spectral.partitioned import PartitionedSpectral
 _NAMES = {1: "linear", 2: "cubic", 3: "quintic"}
 _NOISELESS = "y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."
 _LEAST_MODE_MASS = 1e-6
+_OUTLIER_WEIGHT = 0.1
 
 
 def counted(number: int, noun: str) -> str:
@@ -37,6 +39,15 @@ def duplicates_note(cases: int) -> str:
     )
 
 
+def downweighted_notes(weights: Floats) -> list[str]:
+    """What a summary says of the rows that Student-t noise has set aside."""
+    count = np.count_nonzero(weights < _OUTLIER_WEIGHT)
+    note = (
+        f"Outliers: {counted(int(count), 'row')} with robustness_weights() below {_OUTLIER_WEIGHT}."
+    )
+    return [note] if count else []
+
+
 def _heading(smoothing: Smoothing, basis: Basis | None) -> tuple[str, dict[str, str]]:
     model, data = smoothing.model, smoothing.model.observations
     title = f"Bayesian smoothing spline of {data.labels[1]} on {data.labels[0]}"
@@ -51,25 +62,31 @@ def _heading(smoothing: Smoothing, basis: Basis | None) -> tuple[str, dict[str, 
 
 
 def summarise_learnt(
-    textbook: Smoothing, learnt: Learnt, marginals: Mapping[str, Marginal], prob: float
+    textbook: Smoothing,
+    learnt: Learnt,
+    marginals: Mapping[str, Marginal],
+    prob: float,
+    diagnosis: list[str],
 ) -> Summary:
     """The summary of a fit that adds some parts to the textbook model."""
     (title, facts), data = _heading(textbook, None), textbook.model.observations
-    shapes, along, noise = learnt.process.shapes, f"along {data.labels[0]}", []
-    if RoughnessWalk in learnt.kinds:
+    shapes, along, noise = learnt.process.shapes, f"along {data.labels[0]}", learnt.noise.describe()
+    if learnt.has(RoughnessWalk):
         decades = np.ptp(shapes.log_diffusion.mean(axis=1)) / math.log(10)
         facts["lam"] += f"; changes by {decades:.1f} powers of ten {along}"
-    if NoiseWalk in learnt.kinds:
+    if learnt.has(NoiseWalk):
         sd = np.exp(shapes.log_sd.mean(axis=1)) * marginals["sigma"].median()
         noise.append(f"sd from {sd.min():.3g} to {sd.max():.3g} {along}")
-    if learnt.correlation is not None:
+    if learnt.has(Correlation):
         noise.append(f"correlation {np.median(learnt.correlation):.2f} at the median gap")
     if noise:
         facts["noise"] = ", ".join(noise)
-    return tabulate(title, facts, marginals, prob, _data_notes(textbook))
+    return tabulate(title, facts, marginals, prob, _data_notes(textbook) + diagnosis)
 
 
-def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary:
+def summarise(
+    smoothing: Smoothing, basis: Basis | None, prob: float, diagnosis: list[str]
+) -> Summary:
     """The summary of a fit."""
     model, (title, facts) = smoothing.model, _heading(smoothing, basis)
     marginals = {"lam": smoothing.lam, "df": smoothing.df}
@@ -87,7 +104,7 @@ def summarise(smoothing: Smoothing, basis: Basis | None, prob: float) -> Summary
         notes += _choice_notes(smoothing)
     if basis is not None and not model.unpenalised:
         notes += _size_notes(smoothing)
-    return tabulate(title, facts, marginals, prob, notes)
+    return tabulate(title, facts, marginals, prob, notes + diagnosis)
 
 
 def _describe(basis: Basis | None, null_size: int) -> str:

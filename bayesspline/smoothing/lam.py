@@ -10,13 +10,15 @@ import numpy as np
 from bayesspline.arrays import Floats, PerCurve, either, weigh
 from bayesspline.curves.marginals import Fixed, Marginal, NoiseMixture
 from bayesspline.data.arguments import is_number
+from bayesspline.data.observations import Observations
 from bayesspline.data.reduction import Totals
 from bayesspline.smoothing.density import Density
 from bayesspline.smoothing.noise import Noise
-from bayesspline.smoothing.priors import Prior, log_mass
+from bayesspline.smoothing.priors import DefaultPrior, Prior, log_mass
 from bayesspline.smoothing.quadrature import DEPTH, Quadrature
 from bayesspline.solvers.base import Degrees, Profile
 from bayesspline.solvers.degrees import rho_at_df
+from bayesspline.solvers.statespace.solver import StateSpace
 
 # Below this many degrees of freedom, a 95% interval spans hundreds of standard errors.
 LEAST_DOF = 0.5
@@ -142,6 +144,11 @@ class Smoothing(ABC):
     def determines_sigma(self) -> bool:
         """Whether the fit leaves enough of a residual to estimate sigma."""
         return True
+
+    @property
+    def mean_rho(self) -> PerCurve:
+        """The posterior mean of rho."""
+        return (self.rho * self.weights).sum(axis=0)
 
     def typical_df(self) -> float:
         """df at the node of most weight."""
@@ -316,6 +323,14 @@ class IntegratedSmoothing(Smoothing):
             step = min((rho[-1] - rho[0]) / levels, 0.1)
             rho = rho[0] + step * np.round((rho - rho[0]) / step)
         return rho, self.model.noise.variance(np.interp(rho, dense.rho, dense.extra))
+
+
+def default_smoothing(data: Observations, penalty: int) -> IntegratedSmoothing:
+    """The textbook model with a knot at every x, under the default priors."""
+    solver = StateSpace(data.x, data.y, data.weights, penalty)
+    return IntegratedSmoothing(
+        MarginalLikelihood(data, solver, None), DefaultPrior(solver, data.count)
+    )
 
 
 class _Lam(Marginal):

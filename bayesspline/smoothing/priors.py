@@ -55,6 +55,10 @@ class DefaultPrior:
     def log_density(self, rho: Floats) -> Floats:
         return log_amplitude_prior((self._unit_amplitude - rho) / 2) - math.log(2)
 
+    def slope(self, rho: Floats) -> Floats:
+        """The slope of the log density."""
+        return np.tanh((self._unit_amplitude - rho) / 2 - math.log(AMPLITUDE_SCALE)) / 2
+
 
 class LamPrior:
     """The user's distribution of lam, which is exp(rho + log_unit)."""

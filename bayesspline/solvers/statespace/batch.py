@@ -51,6 +51,10 @@ class StateSpaceBatch(WienerProfile):
         df, unused_df, rss = filtering.degrees_each(self._order, self._curves(rho))
         return Degrees(df, unused_df * (self.max_df > self.null_size), rss)
 
+    def dissect(self, rho: Floats) -> Floats:
+        """`filtering.dissect` at one value of rho for each curve, as (curves, knots, 4)."""
+        return filtering.dissect_each(self._order, self._curves(rho))
+
     def _smooth(
         self, points: Floats, rho: Floats, weights: Floats, deriv: int
     ) -> Iterator[tuple[slice, Floats]]:

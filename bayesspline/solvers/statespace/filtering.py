@@ -607,15 +607,63 @@ def link(
 
 
 @inlined
-def _shock_score(m: int, before: Message, posterior: Message, h: float, index: int) -> float:
-    """Twice the slope of the log likelihood in q, through one shock on the way to a point."""
+def _shock_moments(
+    m: int, before: Message, posterior: Message, h: float, index: int
+) -> tuple[float, float]:
+    """A shock's degrees of freedom, and its squared mean over its prior variance, both over q."""
     v, variance = _shock(m - index, h, index)
     p0, z0, p1, z1, u01, p2, z2, u02, u12 = before
     t0, t1, t2 = v[0] + u01 * v[1] + u02 * v[2], v[1] + u12 * v[2], v[2]
     b0, b1, b2 = p0 * t0, p1 * t1, p2 * t2
     mean, variance_after = _functional(m, posterior, (b0, b0 * u01 + b1, b0 * u02 + b1 * u12 + b2))
     pull = mean - (b0 * z0 + b1 * z1 + b2 * z2)
-    return variance * (pull * pull + variance_after - (b0 * t0 + b1 * t1 + b2 * t2))
+    return variance * (b0 * t0 + b1 * t1 + b2 * t2 - variance_after), variance * pull * pull
+
+
+@compiled
+def dissect(
+    order: Order,
+    left: Floats,
+    right: Floats,
+    rows: tuple[Floats, Floats, Floats],
+    q: float,
+    out: Floats,
+) -> None:
+    """What one filter's messages, without the knots' own rows, say of each knot and its gap.
+
+    `rows` has the scaled gap before each knot, y and the weight. Each row of `out` gets y less
+    its prediction from the other knots, that prediction's variance, the degrees of freedom that
+    the gap takes, and its part of the penalty.
+    """
+    m, (gaps, y, w) = len(order), rows
+    for i in range(len(y)):
+        before = _load(m, left, i, len(y))
+        others = _merge(m, before, _load(m, right, i, len(y)))
+        mean, variance = _functional(m, others, (1.0, 0.0, 0.0))
+        posterior, _ = _observe(m, others, 0, (1.0, 0.0, 0.0), y[i], w[i])
+        df = penalty = 0.0
+        for index in range(m):
+            own = _shock_moments(m, before, posterior, gaps[i], index)
+            df, penalty = df + own[0], penalty + own[1]
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = y[i] - mean, variance, q * df, q * penalty
+
+
+@compiled
+def dissect_each(order: Order, curves: Curves) -> Floats:
+    """`dissect` for each curve at its one q, as (curves, rows, 4)."""
+    m, (_, count, width) = len(order), curves[0].shape
+    out, gaps, memory = np.empty((count, width, 4)), np.zeros(width), np.empty(18 * width)
+    for c in range(count):
+        data, scale, rates = _curve(curves, c)
+        x, y, w, _ = data
+        size = m * (m + 3) // 2 * len(x)
+        left, right = memory[:size], memory[size : 2 * size]
+        sweep(order, data, x, (1, x[0], scale), False, start(rates), 1, left)
+        sweep(order, data, x, (-1, x[-1], scale), False, start(rates), 1, right)
+        for i in range(1, len(x)):
+            gaps[i] = (x[i] - x[i - 1]) * scale
+        dissect(order, left, right, (gaps, y, w), rates[0], out[c])
+    return out
 
 
 @compiled
@@ -646,5 +694,6 @@ def deviance_gradient(order: Order, data: Data, scale: float) -> tuple[Floats, F
         by_y[i], by_weight[i] = 2 * w[i] * (y[i] - mean), (y[i] - mean) ** 2 + variance
         h = (x[i] - x[max(i - 1, 0)]) * scale
         for index in range(m):
-            by_diffusion[i] -= _shock_score(m, before, posterior, h, index)
+            df, penalty = _shock_moments(m, before, posterior, h, index)
+            by_diffusion[i] += df - penalty
     return by_y, by_weight, by_diffusion

@@ -143,6 +143,16 @@ class StateSpace(WienerProfile):
             )
             yield Residuals(where, residual, variance, residual_share)
 
+    def dissect(self, rho: Floats) -> Floats:
+        """`filtering.dissect` at one value of rho, as (1, knots, 4)."""
+        passes, out = self._passes(rho), np.empty((len(self.x), 4))
+        for where, left, right in passes.messages(self.x, inclusive=False):
+            x = self.x[where]
+            gaps = (x - np.append(self.x[max(where.start - 1, 0)], x[:-1])) * self._scale
+            rows = gaps, self.y[where], self.weights[where]
+            filtering.dissect(passes.order, left, right, rows, passes.rates[0], out[where])
+        return out[None]
+
     def degrees(self, rho: Floats) -> Degrees:
         df, unused_df, rss = sum(
             (filtering.tally(self.weights[where], *parts) for where, *parts in self.residuals(rho)),

@@ -66,8 +66,8 @@ SHOCK_ROWS = _TRIANGLE - RECORD
 # The rows that one pending pseudo-observation takes, and the first row of the smoother's state.
 _PENDING, _STATE = 8, 16
 # Rows in which the smoother notes slopes: in log sd here and at the row before, in log diffusion
-# and in the decay. The last sums the degrees of freedom.
-_BY_SD, _BY_LEFT_SD, _BY_DIFFUSION, _BY_DECAY, _DF = range(RECORD, RECORD + 5)
+# and in the decay.
+_BY_SD, _BY_LEFT_SD, _BY_DIFFUSION, _BY_DECAY = range(RECORD, RECORD + 4)
 _VAGUE = 1e-280
 _FRACTION_BITS, _ONE_BITS = (1 << 52) - 1, 1023 << 52
 _FACTORIALS = 1.0, 1.0, 2.0, 6.0
@@ -430,7 +430,6 @@ def _step_back(m: int, gap: Gap, record: Floats, memory: Floats, lane: int) -> N
     memory[lane + _BY_DIFFUSION * LANES] = df - precision * squares
     by_correlation = correlation * (weight * (ahead - correlation * behind) - 1) - behind
     memory[lane + _BY_DECAY * LANES] -= 2 * weight * by_correlation * correlation * h
-    memory[lane + _DF * LANES] += df
 
 
 @inlined
@@ -450,8 +449,7 @@ def smooth(
 ) -> None:
     """After a sweep that kept every row, add to `slopes` those of the deviance in the parameters.
 
-    The deviance is log(|V| |X' V^-1 X|) + `dof` log(the penalised sum of squares). One more row
-    of `slopes` gets the degrees of freedom, less m.
+    The deviance is log(|V| |X' V^-1 X|) + `dof` log(the penalised sum of squares).
     """
     m, lanes, back = len(order), len(memory) // MEMORY, np.zeros(len(memory))
     for lane in range(lanes):
@@ -465,7 +463,6 @@ def smooth(
         _share(slopes, LOG_DIFFUSION, gap.middle, back, _BY_DIFFUSION, lanes)
     for lane in range(lanes):
         slopes[lane + DECAY * LANES] = back[lane + _BY_DECAY * LANES]
-        slopes[lane + PARAMETERS * LANES] = back[lane + _DF * LANES]
 
 
 @compiled

@@ -84,14 +84,3 @@ def left_state(gap: Floats, m: int) -> Floats:
     """The loadings of each entry of the state at the left end of some gaps, (m, 2m, gaps)."""
     places = Places(np.zeros(len(gap), np.intp), gap, gap)
     return np.array([places.loadings(m, deriv) for deriv in range(m)])
-
-
-def regress_noise(lags: Floats, decay: Floats) -> tuple[Floats, Floats, Floats]:
-    """Standard noise's slopes on that at two `lags`, one to each side, and the variance left.
-
-    A lag of inf stands for no neighbour. The results have a column for each decay.
-    """
-    exponents = -np.minimum(lags[..., None] * np.minimum(decay, 1e200), 300)
-    (left, right), free = np.exp(exponents), -np.expm1(2 * exponents)
-    joint = np.maximum(-np.expm1(2 * exponents.sum(axis=0)), 1e-300)
-    return left * free[1] / joint, right * free[0] / joint, free[0] * free[1] / joint

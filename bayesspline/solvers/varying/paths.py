@@ -11,16 +11,6 @@ from bayesspline.solvers.varying.gaps import Places, left_state
 from bayesspline.solvers.varying.smoother import Smoothed, product
 
 
-def lags(places: Places) -> Floats:
-    """The distances from points to the knot before theirs, and to their own: inf if there is none.
-
-    A point at a knot has no neighbours, since a new row there has noise of its own.
-    """
-    before = np.where(places.gap > 0, places.gap - places.back, np.inf)
-    at_knot = np.minimum(before, np.abs(places.back)) <= 1e-9 * places.gap
-    return np.where(at_knot, np.inf, [before, np.abs(places.back)])
-
-
 def _last_axes(matrices: Floats) -> Floats:
     return np.moveaxis(matrices, [0, 1], [-2, -1])
 

@@ -11,9 +11,9 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
 from bayesspline.solvers.base import CHUNK, Moments
 from bayesspline.solvers.statespace import chain
-from bayesspline.solvers.varying import paths
+from bayesspline.solvers.varying import noise, paths
 from bayesspline.solvers.varying.filtering import LANES
-from bayesspline.solvers.varying.gaps import Places, left_state, regress_noise
+from bayesspline.solvers.varying.gaps import Places, left_state
 from bayesspline.solvers.varying.series import Hyperparameters, Series
 from bayesspline.solvers.varying.smoother import Smoothed, product, run_back, smoothed
 
@@ -33,6 +33,15 @@ class Influence(NamedTuple):
     leverage: Floats
 
 
+class Prediction(NamedTuple):
+    """A chunk of new rows: their mean, its posterior variance, and that of their fresh noise."""
+
+    where: slice
+    mean: Floats
+    variance: Floats
+    noise: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class VaryingProcess:
     """The `Process` whose component k has the hyperparameters `shapes` k, and lam = exp(rho[k])."""
@@ -48,9 +57,9 @@ class VaryingProcess:
         """The components' hyperparameters."""
         return self.shapes._replace(log_diffusion=self.shapes.log_diffusion - rho)
 
-    def groups(self, rho: Floats) -> Iterator[tuple[slice, "VaryingProcess"]]:
-        """The components, a few at a time, for work that holds much for each."""
-        for lanes in slices(len(rho), max(LANES, 16 * CHUNK // len(self.series.x))):
+    def groups(self, rho: Floats, rows: int) -> Iterator[tuple[slice, "VaryingProcess"]]:
+        """The components, a few at a time, for work that holds many arrays of `rows` for each."""
+        for lanes in slices(len(rho), max(16 * CHUNK // rows, min(LANES, 64 * CHUNK // rows))):
             yield lanes, replace(self, shapes=self.shapes.take(lanes))
 
     def _places(self, points: Floats, beside: Floats | None = None) -> Places:
@@ -87,9 +96,9 @@ class VaryingProcess:
 
     def has_neighbours(self, points: Floats) -> np.ndarray:
         """Whether a new row at each sorted point shares in the noise of the rows beside it."""
-        return np.asarray(np.isfinite(paths.lags(self._places(points))).any(axis=0))
+        return np.asarray(np.isfinite(noise.lags(self._places(points))).any(axis=0))
 
-    def predictions(self, points: Floats, variances: Floats, rho: Floats) -> Iterator[Moments]:
+    def predictions(self, points: Floats, variances: Floats, rho: Floats) -> Iterator[Prediction]:
         """Stream the moments of new rows at sorted points, whose noise is `variances` times ours.
 
         Correlated noise is regressed on that of the rows to each side.
@@ -99,16 +108,16 @@ class VaryingProcess:
         for chunk, where, slots in self._around(places, rho):
             own = places.take(where)
             sd = self.noise_sd(points[where]) * np.sqrt(np.minimum(variances[where, None], 1e200))
-            left, right, free = regress_noise(paths.lags(own), self.shapes.decay)
+            left, right, free = noise.regress_noise(noise.lags(own), self.shapes.decay)
             inverse_left, inverse_right = chunk.inverse_sds
             left, right = sd * left * inverse_left[slots], sd * right * inverse_right[slots]
             loadings = own.loadings(m, 0)[..., None] - left * left_state(own.gap, m)[0, ..., None]
             loadings[m] -= right
             (mean,), (variance,) = chunk.moments(chunk.express(loadings[None], slots), slots)
             mean += left * series.y[own.knot - 1, None] + right * series.y[own.knot, None]
-            variance += own.bridge_variance(m, 0)[:, None] * chunk.diffusion[slots] + sd**2 * free
-            variance[np.isinf(variances[where])] = np.inf
-            yield Moments(where, mean, variance)
+            variance += own.bridge_variance(m, 0)[:, None] * chunk.diffusion[slots]
+            own_noise = np.where(np.isinf(variances[where, None]), np.inf, sd**2 * free)
+            yield Prediction(where, mean, variance, own_noise)
 
     def sample(
         self, points: Floats, rho: Floats, counts: Ints, deriv: int, rng: np.random.Generator
@@ -192,15 +201,22 @@ class VaryingProcess:
         ]
         return PPoly(np.array(taylor[::-1]), breaks)
 
-    def _noise_precision(self) -> tuple[Floats, Floats]:
-        """The diagonal of the noise's precision, and its entries left of that, zero in row 0."""
+    def fitted(self) -> tuple[Floats, Floats]:
+        """The mean and variance at the knots, for the first set at rho = 0."""
+        mean, variance = np.empty((2, len(self.series.x)))
+        for chunk in smoothed(self.series, self.shapes, np.arange(len(mean))):
+            mean[chunk.knots], variance[chunk.knots] = (
+                chunk.mean[0, :, 0],
+                chunk.covariance[0, 0, :, 0],
+            )
+        return mean, variance
+
+    def innovations(self) -> Floats:
+        """That mean's residuals, standardised and freed of the noise's correlation."""
         series = self.series
-        inverse = np.sqrt(series.weights[:, None]) / self.noise_sd(series.x)
-        exponent = -np.minimum(series.rows[0][:, None] * np.minimum(self.shapes.decay, 1e200), 300)
-        exponent[0] = -300
-        correlation, weight = np.exp(exponent), -1 / np.expm1(2 * exponent)
-        diagonal = (weight + np.roll(weight * correlation**2, -1, axis=0)) * inverse**2
-        return diagonal, -weight * correlation * inverse * np.roll(inverse, 1, axis=0)
+        residuals = (series.y - self.fitted()[0]) * np.sqrt(series.weights)
+        standardised = residuals / self.noise_sd(series.x)[:, 0]
+        return noise.innovations(standardised, series.rows[0], self.shapes.decay[0])
 
     def influence(self, rho: Floats) -> Influence:
         """How each knot's y bears on the fit."""
@@ -215,13 +231,13 @@ class VaryingProcess:
                 chunk.covariance[0, 0],
             )
             one[knots], two[knots[1:]] = before[0], (gain[0, :, :-1] * before[:, 1:]).sum(axis=0)
-        middle, left = self._noise_precision()
+        middle, left = precision = noise.NoisePrecision.of(series, self.shapes)
 
         def next_row(values: Floats) -> Floats:
             return np.roll(values, -1, axis=0)
 
         right, with_next = next_row(left), next_row(one)
-        score = middle * residual + left * np.roll(residual, 1, axis=0) + right * next_row(residual)
+        score = precision.times(residual)
         leverage = middle * own + left * one + right * with_next
         explained = middle * leverage + left * (middle * one + left * np.roll(own, 1, axis=0))
         explained += right * (middle * with_next + right * next_row(own) + 2 * left * next_row(two))
@@ -232,10 +248,13 @@ class VaryingProcess:
         series, places, m = self.series, self._places(points), self.series.penalty
         knots, loadings = np.arange(len(series.x)), np.roll(places.loadings(m, deriv), m, axis=0)
         total = np.zeros((len(points), len(knots)))
-        for lanes, part in self.groups(rho):
+        for lanes, part in self.groups(rho, len(knots)):
             (chunk,) = smoothed(series, part.sets(rho[lanes]), knots, whole=True)
             gains, factors = paths.joint_chain(chunk)
-            covariances, (middle, left) = factors @ factors.mT, part._noise_precision()
+            covariances, (middle, left) = (
+                factors @ factors.mT,
+                noise.NoisePrecision.of(series, part.shapes),
+            )
             for k, weight in enumerate(track(list(weights[lanes]), "Weighing")):
                 links = np.ascontiguousarray(gains[:, k]), np.ascontiguousarray(covariances[:, k])
                 with_f = weight * sum(
@@ -243,6 +262,7 @@ class VaryingProcess:
                     for entry, row in enumerate(loadings)
                     if row.any()
                 )
-                total += with_f * middle[:, k] + np.roll(with_f, 1, axis=1) * left[:, k]
-                total += np.roll(with_f * left[:, k], -1, axis=1)
+                total += (
+                    noise.NoisePrecision(middle[:, [k]], left[:, [k]]).times(np.transpose(with_f)).T
+                )
         return total * series.reach**-deriv

@@ -15,6 +15,7 @@ from bayesspline.solvers.varying.filtering import LANES, NODES
 
 # Rows in one compiled call: some tens of milliseconds, after which Ctrl-C gets in.
 _SPAN = 2**17
+_STEP = 1e-4
 _NONE = np.empty(0)
 
 
@@ -59,7 +60,7 @@ class Hyperparameters(NamedTuple):
 
 def by_lane(groups: Floats, size: int) -> Floats:
     """(groups, ..., rows * LANES), as the filter writes, restated as (rows, ..., `size` lanes)."""
-    split = groups.reshape(*groups.shape[:-1], -1, LANES)
+    split = groups.reshape(*groups.shape[:-1], -1, LANES)[..., :size]
     moved = np.moveaxis(split, [-2, 0], [0, -2])
     return moved.reshape(*moved.shape[:-2], -1)[..., :size]
 
@@ -103,6 +104,11 @@ class Series:
         scatter = np.bincount(knot, weights * (y - mean[knot]) ** 2)
         return replace(self, y=mean, weights=total, scatter=scatter, dof=np.bincount(knot) - 1.0)
 
+    def take(self, rows: Ints) -> "Series":
+        """Some of the rows, with the same nodes."""
+        fields = "x", "y", "weights", *(("scatter", "dof") if len(self.dof) else ())
+        return replace(self, **{name: getattr(self, name)[rows] for name in fields})
+
     @property
     def reach(self) -> float:
         """The range of x, which the filter takes as 1."""
@@ -136,10 +142,15 @@ class Series:
             totals += np.bincount(node + 1, cases * (place - node), NODES)
         return totals
 
+    @cached_property
+    def cases(self) -> int:
+        """The number of cases."""
+        return len(self.x) + round(self.dof.sum())
+
     @property
     def contrasts(self) -> float:
         """The number of cases, less the dimension of the unpenalised part."""
-        return float(len(self.x) + self.dof.sum() - self.penalty)
+        return float(self.cases - self.penalty)
 
     def sweep(
         self, span: slice, kept: Ints, groups: Floats, memory: Floats, links: bool
@@ -154,28 +165,31 @@ class Series:
                 filtering.sweep((0,) * m, self.rows, rows, kept, parameters, own, records)
             yield records
 
-    def _totals(self, sets: Hyperparameters, memory: Floats) -> tuple[Floats, Floats]:
-        state = by_lane(memory, sets.size)
-        log_det = np.log(state[filtering.message_precisions(self.penalty)]).sum(axis=0)
-        log_det += np.log(state[filtering.MANTISSA]) + math.log(2) * state[filtering.EXPONENT]
-        return log_det + 2 * self.counts @ sets.log_sd, state[filtering.SQUARES]
-
     def evidence(self, sets: Hyperparameters) -> tuple[Floats, Floats]:
         """As `Profile.evidence`, with the ties' scatter in the sum of squares."""
         groups = sets.groups()
         memory = filtering.start(self.penalty, len(groups))
         list(self.sweep(slice(0, len(self.x)), np.empty(0, np.intp), groups, memory, links=False))
-        return self._totals(sets, memory)
+        state = by_lane(memory, sets.size)
+        log_det = np.log(state[filtering.message_precisions(self.penalty)]).sum(axis=0)
+        log_det += np.log(state[filtering.MANTISSA]) + math.log(2) * state[filtering.EXPONENT]
+        return log_det + 2 * self.counts @ sets.log_sd, state[filtering.SQUARES]
 
-    def deviance(self, sets: Hyperparameters) -> tuple[Floats, Hyperparameters, Floats]:
-        """Minus twice the log likelihood with sigma integrated out, its slopes, and the df."""
+    def df(self, sets: Hyperparameters) -> Floats:
+        """The trace of the smoother, from the slope of the log determinant in log lam."""
+        above, below = (
+            self.evidence(sets._replace(log_diffusion=sets.log_diffusion + step))[0]
+            for step in (_STEP, -_STEP)
+        )
+        return np.asarray(self.penalty + (above - below) / (2 * _STEP))
+
+    def deviance_slopes(self, sets: Hyperparameters) -> Hyperparameters:
+        """The slopes of minus twice the log likelihood, with sigma integrated out."""
         groups, m, everything = sets.groups(), self.penalty, np.arange(len(self.x))
         memory = filtering.start(m, len(groups))
-        slopes = np.zeros((len(groups), groups.shape[1] + LANES))
+        slopes = np.zeros_like(groups)
         sweeps = self.sweep(slice(0, len(self.x)), everything, groups, memory, links=False)
         for records, own, out in zip(sweeps, memory, slopes, strict=True):
             filtering.smooth((0,) * m, self.rows, self.contrasts, own, records, out)
-        log_det, squares = self._totals(sets, memory)
         table = by_lane(slopes, sets.size)
-        gradient = Hyperparameters(table[:NODES], table[NODES:-2], table[-2])
-        return log_det + self.contrasts * np.log(squares), gradient, table[-1] + m
+        return Hyperparameters(table[:NODES], table[NODES:-1], table[-1])

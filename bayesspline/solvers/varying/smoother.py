@@ -137,7 +137,7 @@ def smoothed(
     """
     m, count, groups = series.penalty, len(series.x), sets.groups()
     knots = knots if len(knots) and knots[-1] == count - 1 else np.append(knots, count - 1)
-    size = len(knots) if whole else max(CHUNK // sets.size, _LEAST_KNOTS)
+    size = len(knots) if whole else max(CHUNK // max(sets.size, filtering.LANES), _LEAST_KNOTS)
     chunks = [knots[first : first + size + 1] for first in range(0, max(len(knots) - 1, 1), size)]
     memory, done, saved = filtering.start(m, len(groups)), 0, []
     for own in chunks:

@@ -1,0 +1,101 @@
+"""Fitting the models that add some walks to the textbook one, with or without correlation."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import softmax
+
+from bayesspline.learning import sketch
+from bayesspline.learning.learnt import Learnt
+from bayesspline.learning.parts import Correlation, Kind, Level, Walk
+from bayesspline.learning.structure import Approximation, Structure
+from bayesspline.learning.variational import Normal
+from bayesspline.smoothing.lam import Smoothing
+from bayesspline.smoothing.priors import DefaultPrior
+from bayesspline.solvers.varying.filtering import LANES
+from bayesspline.solvers.varying.series import Series
+
+# A walk whose estimated support exceeds its cost by this much is not put to the exact test.
+_SURE = 4.0
+
+
+class Search:
+    """The models of one set of rows."""
+
+    def __init__(self, textbook: Smoothing) -> None:
+        data, solver = textbook.model.observations, textbook.model.solver
+        self.series = Series.of(data.x, data.y, data.weights, solver.null_size)
+        if data.replicated:
+            knot, deviation, weights = data.cases
+            self.series = self.series.with_cases(knot, data.y[knot] + deviation, weights)
+        self._rho = float(textbook.mean_rho)
+        self._level = Level(DefaultPrior(solver, data.count), self._rho, float(solver.span[1]))
+
+    def structure(self, kinds: Sequence[Kind]) -> Structure:
+        """The textbook model with some parts added."""
+        return Structure([self._level, *(kind(self.series) for kind in kinds)])
+
+    def best(self, kinds: Sequence[Kind], costs: Mapping[type[Walk], float]) -> Learnt:
+        """The model with these parts, less each of the walks in `costs` that does not pay its own."""
+        short, whitened = self._sketch(Correlation in kinds)
+        kinds = [kind for kind in kinds if not (whitened and kind is Correlation)]
+        learnt = Learnt.of(self.structure(kinds).approximate(short), short)
+        doubtful = dict(costs)
+        while doubtful:
+            surplus = {
+                kind: learnt.approximation.support(kind) - doubtful[kind] for kind in doubtful
+            }
+            weakest = min(surplus, key=surplus.__getitem__)
+            if surplus[weakest] > _SURE:
+                break
+            smaller = Learnt.of(learnt.approximation.without(weakest, short), short)
+            if learnt.log_total - smaller.log_total < doubtful.pop(weakest):
+                learnt = smaller
+        if short is self.series:
+            return learnt
+        found = learnt.approximation
+        return Learnt.of(self._with_correlation(found) if whitened else found, self.series)
+
+    @cached_property
+    def _pilot(self) -> Approximation:
+        """One lam and the correlation, from blocks of rows."""
+        return self.structure([Correlation]).approximate(sketch.blocks(self.series))
+
+    def _sketch(self, correlated: bool) -> tuple[Series, bool]:
+        """The rows to learn from, and whether their noise's correlation has been taken out."""
+        if len(self.series.x) <= sketch.SHORT:
+            return self.series, False
+        rho, decay = self._rho, math.inf
+        if correlated:
+            values = self._pilot.normal.mean[:, None]
+            decay, (correlation,) = (
+                self._pilot.structure.sets(values).decay[0],
+                Correlation.of(values[1:]),
+            )
+            # A smooth curve sees correlated noise as independent noise with this much more variance.
+            rho = values[0, 0] + math.log((1 + correlation) / (1 - correlation))
+        pools = sketch.pooled(self.series, rho, decay)
+        return (
+            (sketch.blocks(self.series, 2 * sketch.SHORT), False)
+            if pools is None
+            else (pools, correlated)
+        )
+
+    def _with_correlation(self, found: Approximation) -> Approximation:
+        """Add the correlation, with the posterior that all the rows give it at the rest's mean."""
+        from scipy.interpolate import CubicSpline
+
+        pilot, (mean, root) = self._pilot, found.normal
+        structure = Structure([*found.structure.parts.values(), pilot.structure.parts[Correlation]])
+        grid = pilot.normal.mean[1] + math.sqrt(pilot.normal.variance[1]) * np.linspace(
+            -6, 6, LANES
+        )
+        values = np.vstack([np.repeat(mean[:, None], LANES, axis=1), grid])
+        fine = np.linspace(grid[0], grid[-1], 8192)
+        weights = softmax(CubicSpline(grid, structure.log_posterior(self.series, values)[0])(fine))
+        centre = weights @ fine
+        sd = max(math.sqrt(weights @ (fine - centre) ** 2), fine[1] - fine[0])
+        return Approximation(structure, Normal(np.append(mean, centre), block_diag(root, sd)))
