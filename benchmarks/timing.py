@@ -37,31 +37,36 @@ def seconds(job, least=0.3):
     return min(rounds)
 
 
-def r_seconds(call, setup="", **columns):
-    """The same for R code, which sees the columns as variables and as the data frame d."""
+def r_numbers(code, **columns):
+    """The numbers that R code prints. It sees mgcv, and the columns as variables and in d."""
     with tempfile.TemporaryDirectory() as folder:
         lines = ["suppressMessages(library(mgcv))", "grid <- seq(0, 1, length.out = 200)"]
         for name, values in columns.items():
             path = Path(folder, name)
             np.asarray(values, dtype=float).tofile(path)
             lines.append(f"{name} <- readBin('{path.as_posix()}', 'double', {np.size(values)})")
-        lines += [
-            f"d <- data.frame({', '.join(columns)})",
-            setup,
-            f"job <- function() {{ {call} }}",
-            "now <- function() as.numeric(Sys.time())",
-            "round <- function() {",
-            "  start <- now(); calls <- 0",
-            "  while (now() - start < 0.3) { job(); calls <- calls + 1 }",
-            "  (now() - start) / calls",
-            "}",
-            f"cat(min(replicate({ROUNDS}, round())))",
-        ]
+        lines += [f"d <- data.frame({', '.join(columns)})", code]
         command = [os.environ.get("RSCRIPT", "Rscript"), "-"]
         output = subprocess.check_output(
             command, input="\n".join(lines), text=True, env=os.environ | ONE_THREAD
         )
-    return float(output.split()[-1])
+    return np.array(output.split(), dtype=float)
+
+
+def r_seconds(call, setup="", **columns):
+    """`seconds` for a call in R."""
+    lines = [
+        f"invisible(capture.output({{ {setup} }}))",
+        f"job <- function() {{ {call} }}",
+        'now <- function() as.numeric(Sys.time())',
+        "round <- function() {",
+        "  start <- now(); calls <- 0",
+        "  while (now() - start < 0.3) { job(); calls <- calls + 1 }",
+        "  (now() - start) / calls",
+        "}",
+        f"cat(min(replicate({ROUNDS}, round())))",
+    ]
+    return float(r_numbers("\n".join(lines), **columns)[-1])
 
 
 def show(rows, columns):

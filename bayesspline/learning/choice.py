@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 from bayesspline.arrays import Floats, PerCurve
 from bayesspline.learning import screen, sketch
 from bayesspline.learning.learnt import Learnt
-from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk, Walk
+from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk
 from bayesspline.learning.request import Request
 from bayesspline.learning.search import Search
 from bayesspline.learning.sums import Sums, residual_sums
@@ -23,6 +23,10 @@ from bayesspline.smoothing.lam import MarginalLikelihood, Smoothing
 LEAST_CASES = 10
 # Innovations are not white if they fail a test at this level, with an autocorrelation above this.
 _LEVEL, _CLEAR = 1e-3, 0.3
+# A curve that keeps this share of the textbook model's df has lost nothing to the noise.
+_KEPT_DF = 0.8
+# A test of the roughness that comes this near to rejecting hints at a sharp feature.
+_HINT = 2.0
 
 
 class _Terms(NamedTuple):
@@ -71,10 +75,20 @@ def _margins(textbook: Smoothing, request: Request) -> dict[Kind, float]:
 def innovations_are_white(learnt: Learnt) -> bool:
     """Whether the noise's model explains the residuals, by the test of Ljung and Box (1978)."""
     shocks = learnt.typical(sketch.blocks(learnt.series)).innovations()[1:]
+    # Two outliers must not pass for a cycle.
+    shocks = shocks.clip(*np.quantile(shocks, [0.02, 0.98]))
     n, lags = len(shocks), np.arange(1, np.clip(len(shocks) // 4, 2, 24) + 1)
     correlations = np.array([shocks[lag:] @ shocks[:-lag] for lag in lags]) / (shocks @ shocks)
     statistic = n * (n + 2) * np.sum(correlations**2 / np.maximum(n - lags, 1))
     return bool(correlations.max() < _CLEAR or chdtrc(len(lags) - 1, statistic) > _LEVEL)
+
+
+def _swallows(learnt: Learnt, textbook: Smoothing) -> bool:
+    """Whether a freer noise has taken what belongs to the curve, such as a short cycle."""
+    if innovations_are_white(learnt):
+        return False
+    typical = learnt.typical(learnt.series)
+    return bool(learnt.series.df(typical.shapes)[0] < _KEPT_DF * textbook.typical_df())
 
 
 def _best(textbook: Smoothing, request: Request) -> Learnt | None:
@@ -83,25 +97,25 @@ def _best(textbook: Smoothing, request: Request) -> Learnt | None:
     if not (rejected or request.insists):
         return None
     offered = [kind for kind, margin in margins.items() if margin > -_TERMS[kind].slack]
-    walks: dict[type[Walk], float] = {
-        kind: _TERMS[kind].cost for kind in offered if issubclass(kind, Walk)
-    }
+    walks = [kind for kind in offered if kind is not Correlation]
     # Correlation competes with the curve for the same wiggles, so its two cases are fitted apart.
-    bases = [request.needed] if request.insists or rejected - {Correlation} else []
-    if Correlation in offered:
-        bases.append((*request.needed, Correlation))
-    search, best = Search(textbook), None
-    most = -np.inf if request.insists else textbook.log_total()
-    for base in bases:
-        learnt = search.best([*base, *(kind for kind in offered if kind in walks)], walks)
-        added = {kind for kind in offered if learnt.has(kind)}
-        score = learnt.log_total - sum(_TERMS[kind].cost for kind in added)
+    trials = [walks] if request.insists or rejected - {Correlation} else []
+    trials += [offered] if Correlation in offered else []
+    search = Search(textbook, curve_first=margins.get(RoughnessWalk, 0.0) > -_HINT)
+    best, most = None, -np.inf if request.insists else textbook.log_total()
+    while trials:
+        trial = trials.pop()
+        costs = {kind: _TERMS[kind].cost for kind in trial}
+        learnt = search.best([*request.needed, *trial], costs)
+        added = {kind for kind in trial if learnt.has(kind)}
+        score = learnt.log_total - sum(costs[kind] for kind in added)
         if score <= most or not (added or request.insists):
             continue
-        # A freer noise must not swallow what belongs to the curve.
-        if added <= {RoughnessWalk} or innovations_are_white(learnt):
+        if added <= {RoughnessWalk} or not _swallows(learnt, textbook):
             best, most = learnt, score
-    return best
+        elif Correlation not in trial and (request.insists or RoughnessWalk in rejected):
+            trials.append([kind for kind in trial if kind is not NoiseWalk])
+    return best and best.refined()
 
 
 def choose(textbook: Smoothing, request: Request) -> Learnt | None:

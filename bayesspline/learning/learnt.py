@@ -16,7 +16,7 @@ from bayesspline.solvers.varying.process import VaryingProcess
 from bayesspline.solvers.varying.series import Series
 
 # The more rows there are, the less the hyperparameters matter, and the fewer sets are needed.
-_SETS_TIMES_ROWS, _FEWEST_SETS, _MOST_SETS = 2**17, 32, 1024
+_SETS_TIMES_ROWS, _FEWEST_SETS, _MOST_SETS = 2**16, 32, 1024
 # Beyond so many distinct x, no row has much say in its own sd.
 _MOST_REWEIGHTED = 20_000
 
@@ -35,6 +35,8 @@ class Learnt:
         As `Smoothing.log_total`, by importance sampling.
     factors, reweighted
         Factors on the cases' weights, and the rows with those weights, which give the curve.
+    inflation
+        How much larger the squared residuals are with those weights.
     """
 
     approximation: Approximation
@@ -43,16 +45,23 @@ class Learnt:
     log_total: float
     factors: Floats | None = None
     reweighted: Series | None = None
+    inflation: float = 1.0
     noise: NormalNoise = field(default_factory=NormalNoise)
 
     @classmethod
     def of(cls, approximation: Approximation, series: Series) -> "Learnt":
         """Draw the sets, and weigh the evidence of some rows."""
         size = np.clip(_SETS_TIMES_ROWS // len(series.x) // LANES * LANES, _FEWEST_SETS, _MOST_SETS)
+        size = max(size, 4 * approximation.draws_needed(series))
         normal, normals = approximation.normal, approximation.normals(int(size))
         log_posterior, squares = approximation.structure.log_posterior(series, normal.at(normals))
         log_weights = log_posterior - normal.log_density(normals)
         return cls(approximation, series, squares, float(logsumexp(log_weights) - np.log(size)))
+
+    def refined(self) -> "Learnt":
+        """The same, with less Monte Carlo error if that is needed."""
+        better = self.approximation.refined(self.series)
+        return self if better is self.approximation else Learnt.of(better, self.series)
 
     def has(self, kind: type[Part]) -> bool:
         """Whether the model has a part."""
@@ -68,7 +77,7 @@ class Learnt:
 
     @property
     def noise_variance(self) -> tuple[Floats, float]:
-        return self.squares / self.series.contrasts, self.series.contrasts
+        return self.inflation * self.squares / self.series.contrasts, self.series.contrasts
 
     @property
     def correlation(self) -> Floats:
@@ -110,4 +119,5 @@ class Learnt:
         without = doubt / np.maximum(1 - 2 * squared * doubt, 0.5)
         factors = np.exp(np.clip(2 * without * (squared - 1), -1.0, 2.0))
         reweighted = series.with_cases(knot, data.y[knot] + deviation, weights * factors)
-        return replace(self, factors=factors, reweighted=reweighted)
+        inflation = float(squared @ factors / squared.sum())
+        return replace(self, factors=factors, reweighted=reweighted, inflation=inflation)

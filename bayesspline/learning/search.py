@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from bayesspline.learning import sketch
 from bayesspline.learning.learnt import Learnt
-from bayesspline.learning.parts import Correlation, Kind, Level, Walk
+from bayesspline.learning.parts import Correlation, Kind, Level, NoiseWalk, RoughnessWalk, Walk
 from bayesspline.learning.structure import Approximation, Structure
 from bayesspline.learning.variational import Normal
 from bayesspline.smoothing.lam import Smoothing
@@ -23,9 +22,14 @@ _SURE = 4.0
 
 
 class Search:
-    """The models of one set of rows."""
+    """The models of one set of rows.
 
-    def __init__(self, textbook: Smoothing) -> None:
+    A sharp feature can also be explained by a burst of noise, and a search that finds that
+    explanation stays there. With `curve_first`, lam is freed before the noise's sd.
+    """
+
+    def __init__(self, textbook: Smoothing, curve_first: bool = False) -> None:
+        self._curve_first = curve_first
         data, solver = textbook.model.observations, textbook.model.solver
         self.series = Series.of(data.x, data.y, data.weights, solver.null_size)
         if data.replicated:
@@ -38,12 +42,12 @@ class Search:
         """The textbook model with some parts added."""
         return Structure([self._level, *(kind(self.series) for kind in kinds)])
 
-    def best(self, kinds: Sequence[Kind], costs: Mapping[type[Walk], float]) -> Learnt:
+    def best(self, kinds: Sequence[Kind], costs: Mapping[Kind, float]) -> Learnt:
         """The model with these parts, less each of the walks in `costs` that does not pay its own."""
         short, whitened = self._sketch(Correlation in kinds)
         kinds = [kind for kind in kinds if not (whitened and kind is Correlation)]
-        learnt = Learnt.of(self.structure(kinds).approximate(short), short)
-        doubtful = dict(costs)
+        learnt = Learnt.of(self._approximate(kinds, short), short)
+        doubtful = {kind: cost for kind, cost in costs.items() if issubclass(kind, Walk)}
         while doubtful:
             surplus = {
                 kind: learnt.approximation.support(kind) - doubtful[kind] for kind in doubtful
@@ -58,6 +62,16 @@ class Search:
             return learnt
         found = learnt.approximation
         return Learnt.of(self._with_correlation(found) if whitened else found, self.series)
+
+    def _approximate(self, kinds: Sequence[Kind], series: Series) -> Approximation:
+        if not (self._curve_first and NoiseWalk in kinds and RoughnessWalk in kinds):
+            return self.structure(kinds).approximate(series)
+        first = self.structure([kind for kind in kinds if kind is not NoiseWalk]).approximate(
+            series
+        )
+        walk = NoiseWalk(self.series)
+        start = first.beside(walk, Normal(walk.starts[:, 0], np.diag(walk.spreads)))
+        return start.structure.approximate(series, start.normal)
 
     @cached_property
     def _pilot(self) -> Approximation:
@@ -88,14 +102,13 @@ class Search:
         """Add the correlation, with the posterior that all the rows give it at the rest's mean."""
         from scipy.interpolate import CubicSpline
 
-        pilot, (mean, root) = self._pilot, found.normal
-        structure = Structure([*found.structure.parts.values(), pilot.structure.parts[Correlation]])
-        grid = pilot.normal.mean[1] + math.sqrt(pilot.normal.variance[1]) * np.linspace(
-            -6, 6, LANES
-        )
+        part, (mean, _) = self._pilot.structure.parts[Correlation], found.normal
+        guess, doubt = self._pilot.normal.mean[1], math.sqrt(self._pilot.normal.variance[1])
+        grid = guess + doubt * np.linspace(-6, 6, LANES)
         values = np.vstack([np.repeat(mean[:, None], LANES, axis=1), grid])
+        structure = Structure([*found.structure.parts.values(), part])
         fine = np.linspace(grid[0], grid[-1], 8192)
         weights = softmax(CubicSpline(grid, structure.log_posterior(self.series, values)[0])(fine))
         centre = weights @ fine
         sd = max(math.sqrt(weights @ (fine - centre) ** 2), fine[1] - fine[0])
-        return Approximation(structure, Normal(np.append(mean, centre), block_diag(root, sd)))
+        return found.beside(part, Normal(np.array([centre]), np.array([[sd]])))

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise, product
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from bayesspline.arrays import Floats
 from bayesspline.learning import variational
@@ -14,6 +15,13 @@ from bayesspline.learning.parts import Level, Part, Walk
 from bayesspline.learning.variational import Normal
 from bayesspline.solvers.varying.filtering import LANES, NODES
 from bayesspline.solvers.varying.series import Hyperparameters, Series
+
+# The Monte Carlo error that is aimed at, in sds, and limits on the draws and on draws times rows.
+_ERROR, _MOST_DRAWS, _MOST_WORK = 0.04, 1024, 2**17
+
+
+def _first_size(normal: Normal) -> int:
+    return LANES * (1 + 5 * len(normal.mean) // (2 * LANES))
 
 
 class Structure:
@@ -59,20 +67,38 @@ class Structure:
         best = starts[:, np.argmax(self.log_posterior(series, starts)[0])]
         return Normal(best, np.diag(np.concatenate([part.spreads for part in self.parts.values()])))
 
-    def approximate(self, series: Series, start: Normal | None = None) -> "Approximation":
-        """The normal approximation to the posterior, given some rows."""
+    def approximate(
+        self, series: Series, start: Normal | None = None, size: int = 0
+    ) -> "Approximation":
+        """The normal approximation to the posterior given some rows, from `size` draws or a few."""
         start = start or self._best_start(series)
-        size = LANES * (1 + 5 * len(start.mean) // (2 * LANES))
-        normal = variational.approximate(lambda v: self.slopes(series, v), self._adapt, start, size)
-        return Approximation(self, normal)
+        size = size or _first_size(start)
+        settled = variational.approximate(partial(self.slopes, series), self._adapt, start, size)
+        return Approximation(self, *settled)
 
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """A structure, with a normal distribution of its values."""
+    """A structure, with a normal distribution of its values, and `Settled.error`."""
 
     structure: Structure
     normal: Normal
+    error: float
+
+    def draws_needed(self, series: Series) -> int:
+        """The number that makes the Monte Carlo error small, as far as the rows allow."""
+        size = min((self.error / _ERROR) ** 2, _MOST_DRAWS, _MOST_WORK / len(series.x))
+        return LANES * int(size / LANES)
+
+    def refined(self, series: Series) -> "Approximation":
+        """The same from more draws, if the posterior is far enough from normal to need them."""
+        size = self.draws_needed(series)
+        if size < 2 * _first_size(self.normal):
+            return self
+        try:
+            return self.structure.approximate(series, self.normal, size)
+        except variational.UnsettledError:
+            return self
 
     def normals(self, size: int) -> Floats:
         """The standard normals behind so many draws."""
@@ -97,6 +123,13 @@ class Approximation:
         return walk.support(
             self.normal.mean[rows], self.normal.root[rows] @ self.normal.root[rows].T
         )
+
+    def beside(self, part: Part, normal: Normal) -> "Approximation":
+        """This with one more part, whose values are independent of the rest."""
+        both = Normal(
+            np.append(self.normal.mean, normal.mean), block_diag(self.normal.root, normal.root)
+        )
+        return Approximation(Structure([*self.structure.parts.values(), part]), both, self.error)
 
     def without(self, kind: type[Walk], series: Series) -> "Approximation":
         """The approximation for the model that lacks a walk."""

@@ -9,7 +9,7 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.progress import track
 
-_MOST_STEPS, _TOLERANCE = 300, 0.02
+_MOST_STEPS, _TOLERANCE, _RATE = 300, 0.02, 0.7
 # The longest move of the mean in one step, in the hyperparameters' own units.
 _REACH = 1.5
 # An sd, or a slope per sd, beyond these means that the steps have run away.
@@ -65,19 +65,26 @@ def _triangular(root: Floats) -> Floats:
     return np.asarray(lower * np.sign(np.diag(lower)))
 
 
+class Settled(NamedTuple):
+    """A normal distribution, and the Monte Carlo error of its mean, in sds, times sqrt(draws)."""
+
+    normal: Normal
+    error: float
+
+
 def approximate(
     slopes: Callable[[Floats], Floats],
     adapt: Callable[[Normal], None],
     start: Normal,
     size: int,
-) -> Normal:
+) -> Settled:
     """Take natural-gradient steps until the mean slope is 0 and the mean curvature the precision.
 
     `slopes` is the gradient of the log density, at `size` points at once. Stein's lemma gives the
     curvature from it. `adapt` may change the density between steps.
     """
     normals = balanced_normals(len(start.mean), size)
-    normal, rate, last = start, 0.7, np.zeros(1)
+    normal, rate, last = start, _RATE, np.zeros(1)
     for step in track(range(_MOST_STEPS), "Learning"):
         whitened = normal.root.T @ slopes(normal.at(normals))
         if not (np.abs(whitened).max() < _STEEPEST and normal.variance.max() < _WIDEST**2):
@@ -90,13 +97,15 @@ def approximate(
         move = rate * root @ (slope @ vectors / np.sqrt(precisions))
         # A step that turns back has overshot.
         misfit = np.vstack([slope, (vectors * (values - 1)) @ vectors.T / 2])
-        rate = max(0.6 * rate, 0.05) if np.sum(misfit * last) < 0 else min(1.2 * rate, 0.7)
+        rate = max(0.6 * rate, 0.05) if np.sum(misfit * last) < 0 else min(1.2 * rate, _RATE)
         move /= max(np.abs(move).max() / _REACH, 1.0)
         # The moments that the present density implies, which the damped step lags behind.
         implied = Normal(normal.mean + move, normal.root @ (vectors / np.sqrt(values.clip(0.2))))
         normal, last = Normal(normal.mean + move, _triangular(root)), misfit
         if np.abs(misfit).max() < _TOLERANCE:
-            return normal
-        if step >= 3:
+            # For a normal density, the slopes at each pair of opposite draws have the same sum.
+            sums = whitened[:, : size // 2] + whitened[:, size // 2 :]
+            return Settled(normal, float(np.sqrt(sums.var(axis=1).max() / 2)))
+        if step >= 2:
             adapt(implied)
     raise UnsettledError
