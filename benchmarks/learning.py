@@ -59,7 +59,7 @@ def serial(correlation, kept=1.0):
 
 def samples(curve, noise, n, repeats=REPEATS):
     """x, the truth and y, each with a row for each repeat."""
-    rng = np.random.default_rng(n)
+    rng = np.random.default_rng([n, int(1e6 * abs(curve(0.3)))])
     x, errors = np.swapaxes([noise(n, rng) for _ in range(repeats)], 0, 1)
     return x, curve(x), curve(x) + errors
 

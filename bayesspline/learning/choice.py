@@ -113,7 +113,7 @@ def _best(textbook: Smoothing, request: Request) -> Learnt | None:
             continue
         if added <= {RoughnessWalk} or not _swallows(learnt, textbook):
             best, most = learnt, score
-        elif Correlation not in trial and (request.insists or RoughnessWalk in rejected):
+        elif Correlation not in trial and (request.insists or RoughnessWalk in trial):
             trials.append([kind for kind in trial if kind is not NoiseWalk])
     return best and best.refined()
 

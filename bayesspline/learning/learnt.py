@@ -36,7 +36,7 @@ class Learnt:
     factors, reweighted
         Factors on the cases' weights, and the rows with those weights, which give the curve.
     inflation
-        How much larger the squared residuals are with those weights.
+        How much larger the squared residuals are against the sds that the other cases imply.
     """
 
     approximation: Approximation
@@ -117,7 +117,10 @@ class Learnt:
         at_nodes = self.process.shapes.log_sd.var(axis=1, keepdims=True)
         doubt = series.at(series.x, at_nodes)[knot, 0]
         without = doubt / np.maximum(1 - 2 * squared * doubt, 0.5)
-        factors = np.exp(np.clip(2 * without * (squared - 1), -1.0, 2.0))
+        moves = np.clip(2 * without * (squared - 1), -1.0, 2.0)
+        # Under symmetric noise the pulls cancel, and other weights would only add variance.
+        skew = np.sum(np.sign(residual) * squared**1.5) ** 2 / (6 * len(squared) * squared.mean() ** 3)
+        factors = np.exp(moves * skew / (skew + 4))
         reweighted = series.with_cases(knot, data.y[knot] + deviation, weights * factors)
-        inflation = float(squared @ factors / squared.sum())
+        inflation = float(squared @ np.exp(moves) / squared.sum())
         return replace(self, factors=factors, reweighted=reweighted, inflation=inflation)

@@ -55,9 +55,13 @@ class Level(Part):
     def __init__(self, prior: DefaultPrior, roughest: float, smoothest: float) -> None:
         self._prior, self._range = prior, (roughest, smoothest)
 
+    def ladder(self, size: int) -> Floats:
+        """Values from the textbook model's, which correlation makes too rough, to a polynomial's."""
+        return np.linspace(*self._range, size)
+
     @property
     def starts(self) -> Floats:
-        return np.linspace(*self._range, 12)[None]
+        return self.ladder(12)[None]
 
     def apply(self, values: Floats, sets: Hyperparameters) -> Hyperparameters:
         return sets._replace(log_diffusion=sets.log_diffusion - values)

@@ -27,7 +27,8 @@ from bayesspline.solvers.varying.series import Series
 # Takes the pseudo-data's mean at each knot to the curve there, and its variance at sigma = 1.
 type _Smoother = Callable[[Floats], tuple[Floats, Floats]]
 
-_LEAST_NU, _MOST_NU = 1.0, 100.0
+# With fewer degrees of freedom, a few gross outliers would cost the other rows much efficiency.
+_LEAST_NU, _MOST_NU = 2.5, 100.0
 _MOST_ROUNDS, _LEARNT_ROUNDS, _STEPS, _TOLERANCE = 60, 3, 5, 0.01
 # The shape is estimated from about so many quantiles of the residuals.
 _QUANTILES = 2**12

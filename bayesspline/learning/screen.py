@@ -12,7 +12,7 @@ from bayesspline.learning.sums import PLACES, Sums
 # Widths of windows, in places, and the log of the odds against each, as narrow ones are many.
 _WIDTHS = {16: 1.0, 8: 2.5, 4: 4.0, 2: 5.5}
 # A share of the mean size that each case is given, so that a few tiny residuals prove nothing.
-_FLOOR = 0.1
+_FLOOR = 0.3
 
 
 def _window(first: int, width: int) -> Floats:
@@ -53,7 +53,7 @@ def uneven_noise(sums: Sums) -> Floats:
     mean = sums.sizes.sum(axis=1, keepdims=True) / count
     variance = np.maximum(sums.size_squares[:, None] / count - mean**2, 1e-4)
     dof = 2 * ((1 + _FLOOR) * mean) ** 2 / variance
-    return _unevenness(dof * sums.cases, sums.sizes + _FLOOR * mean * sums.cases) - 6.5
+    return _unevenness(dof * sums.cases, sums.sizes + _FLOOR * mean * sums.cases) - 6.0
 
 
 def uneven_roughness(sums: Sums) -> Floats:

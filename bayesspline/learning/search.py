@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesspline.learning import sketch
 from bayesspline.learning.learnt import Learnt
 from bayesspline.learning.parts import Correlation, Kind, Level, NoiseWalk, RoughnessWalk, Walk
 from bayesspline.learning.structure import Approximation, Structure
-from bayesspline.learning.variational import Normal
+from bayesspline.learning.variational import Normal, UnsettledError
 from bayesspline.smoothing.lam import Smoothing
 from bayesspline.smoothing.priors import DefaultPrior
 from bayesspline.solvers.varying.filtering import LANES
@@ -55,9 +56,10 @@ class Search:
             weakest = min(surplus, key=surplus.__getitem__)
             if surplus[weakest] > _SURE:
                 break
-            smaller = Learnt.of(learnt.approximation.without(weakest, short), short)
-            if learnt.log_total - smaller.log_total < doubtful.pop(weakest):
-                learnt = smaller
+            cost = doubtful.pop(weakest)
+            with suppress(UnsettledError):
+                smaller = Learnt.of(learnt.approximation.without(weakest, short), short)
+                learnt = smaller if learnt.log_total - smaller.log_total < cost else learnt
         if short is self.series:
             return learnt
         found = learnt.approximation
@@ -78,22 +80,25 @@ class Search:
         """One lam and the correlation, from blocks of rows."""
         return self.structure([Correlation]).approximate(sketch.blocks(self.series))
 
+    def _pilot_curve(self) -> tuple[float, float]:
+        """The pilot's decay, and the rho at which a fit with independent noise finds its curve."""
+        structure, (_, value) = self._pilot.structure, self._pilot.normal.mean
+        # Blocks can miss a curve that swings between them, so all the rows choose rho.
+        values = np.vstack([self._level.ladder(LANES), np.full(LANES, value)])
+        best = values[:, [structure.log_posterior(self.series, values)[0].argmax()]]
+        (correlation,) = Correlation.of(best[1:])
+        # To a smooth curve, correlated noise is independent noise with this much more variance.
+        factor = (1 + correlation) / (1 - correlation)
+        return best[0, 0] + math.log(factor), structure.sets(best).decay[0]
+
     def _sketch(self, correlated: bool) -> tuple[Series, bool]:
         """The rows to learn from, and whether their noise's correlation has been taken out."""
         if len(self.series.x) <= sketch.SHORT:
             return self.series, False
-        rho, decay = self._rho, math.inf
-        if correlated:
-            values = self._pilot.normal.mean[:, None]
-            decay, (correlation,) = (
-                self._pilot.structure.sets(values).decay[0],
-                Correlation.of(values[1:]),
-            )
-            # A smooth curve sees correlated noise as independent noise with this much more variance.
-            rho = values[0, 0] + math.log((1 + correlation) / (1 - correlation))
+        rho, decay = self._pilot_curve() if correlated else (self._rho, math.inf)
         pools = sketch.pooled(self.series, rho, decay)
         return (
-            (sketch.blocks(self.series, 2 * sketch.SHORT), False)
+            (sketch.blocks(self.series), False)
             if pools is None
             else (pools, correlated)
         )

@@ -9,11 +9,12 @@ from bayesspline.solvers.varying.series import Series
 
 # A series of up to so many rows stands for itself.
 SHORT = 4096
-_BLOCKS = 64
+# Runs are few and long, since a gap between two makes a bounded curve look smoother than it is.
+_BLOCKS, _BLOCK_ROWS = 32, 2**13
 _FEWEST_POOLS, _MOST_POOLS, _POOLS_PER_DF, _ROWS_PER_POOL = 1024, 2**14, 8, 512
 
 
-def block_rows(count: int, most: int) -> np.ndarray:
+def block_rows(count: int, most: int = _BLOCK_ROWS) -> np.ndarray:
     """Up to `most` of so many rows, in runs that are evenly spread."""
     if count <= most:
         return np.arange(count)
@@ -22,7 +23,7 @@ def block_rows(count: int, most: int) -> np.ndarray:
     return np.add.outer(firsts, np.arange(length)).ravel()
 
 
-def blocks(series: Series, most: int = SHORT) -> Series:
+def blocks(series: Series, most: int = _BLOCK_ROWS) -> Series:
     """Runs of rows. They give an exact posterior, though a wider one than all the rows would."""
     return series if len(series.x) <= most else series.take(block_rows(len(series.x), most))
 

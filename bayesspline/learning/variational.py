@@ -9,7 +9,7 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.progress import track
 
-_MOST_STEPS, _TOLERANCE, _RATE = 300, 0.02, 0.7
+_MOST_STEPS, _PATIENCE, _TOLERANCE, _RATE = 160, 60, 0.02, 0.7
 # The longest move of the mean in one step, in the hyperparameters' own units.
 _REACH = 1.5
 # An sd, or a slope per sd, beyond these means that the steps have run away.
@@ -102,7 +102,8 @@ def approximate(
         # The moments that the present density implies, which the damped step lags behind.
         implied = Normal(normal.mean + move, normal.root @ (vectors / np.sqrt(values.clip(0.2))))
         normal, last = Normal(normal.mean + move, _triangular(root)), misfit
-        if np.abs(misfit).max() < _TOLERANCE:
+        # Far from normal, the steps can circle the answer without closing in.
+        if np.abs(misfit).max() < _TOLERANCE * 2 ** max((step - _PATIENCE) / 20, 0):
             # For a normal density, the slopes at each pair of opposite draws have the same sum.
             sums = whitened[:, : size // 2] + whitened[:, size // 2 :]
             return Settled(normal, float(np.sqrt(sums.var(axis=1).max() / 2)))

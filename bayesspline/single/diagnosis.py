@@ -58,7 +58,7 @@ def rejection_notes(
     x: Floats, y: Floats, weights: Floats, penalty: int, parts: Request
 ) -> list[str]:
     """Say which of some parts the default fit of these sorted rows would add."""
-    rows = sketch.block_rows(len(x), sketch.SHORT)
+    rows = sketch.block_rows(len(x))
     data = Observations.of(x[rows], y[rows], weights[rows]) if np.ptp(x[rows]) else None
     if data is None or data.count < choice.LEAST_CASES or data.distinct <= penalty:
         return []
