@@ -110,7 +110,9 @@ def outliers(n):
 
 
 if __name__ == "__main__":
-    rows = [over_even_curves("constant", white, n, 100 if n < 100 else 20) for n in (15, 60, 250, 2000)]
+    rows = [
+        over_even_curves("constant", white, n, 100 if n < 100 else 20) for n in (15, 60, 250, 2000)
+    ]
     rows += [over_even_curves("sd rises 10-fold", rising, n) for n in (60, 250, 2000)]
     rows += [
         over_even_curves(f"AR(1), {correlation}{gaps}", serial(correlation, kept), n)

@@ -1,6 +1,5 @@
 """The default `fit`, with a band at 200 points, beside R on one core."""
 
-import numpy as np
 from learning import EVEN, SHARP, rising, samples, serial, white
 from speed import SMOOTH_SPLINE
 from timing import GRID, r_seconds, seconds, show

@@ -58,7 +58,7 @@ def r_seconds(call, setup="", **columns):
     lines = [
         f"invisible(capture.output({{ {setup} }}))",
         f"job <- function() {{ {call} }}",
-        'now <- function() as.numeric(Sys.time())',
+        "now <- function() as.numeric(Sys.time())",
         "round <- function() {",
         "  start <- now(); calls <- 0",
         "  while (now() - start < 0.3) { job(); calls <- calls + 1 }",

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from bayesspline.arrays import Floats, PerCurve
-from bayesspline.learning import screen, sketch
+from bayesspline.learning import screen, sketch, whiteness
 from bayesspline.learning.learnt import Learnt
 from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk
 from bayesspline.learning.request import Request
@@ -21,8 +20,6 @@ from bayesspline.learning.variational import UnsettledError
 from bayesspline.smoothing.lam import MarginalLikelihood, Smoothing
 
 LEAST_CASES = 10
-# Innovations are not white if they fail a test at this level, with an autocorrelation above this.
-_LEVEL, _CLEAR = 1e-3, 0.3
 # A curve that keeps this share of the textbook model's df has lost nothing to the noise.
 _KEPT_DF = 0.8
 # A test of the roughness that comes this near to rejecting hints at a sharp feature.
@@ -72,20 +69,9 @@ def _margins(textbook: Smoothing, request: Request) -> dict[Kind, float]:
     return {kind: _TERMS[kind].test(sums)[0] for kind in request.optional}
 
 
-def innovations_are_white(learnt: Learnt) -> bool:
-    """Whether the noise's model explains the residuals, by the test of Ljung and Box (1978)."""
-    shocks = learnt.typical(sketch.blocks(learnt.series)).innovations()[1:]
-    # Two outliers must not pass for a cycle.
-    shocks = shocks.clip(*np.quantile(shocks, [0.02, 0.98]))
-    n, lags = len(shocks), np.arange(1, np.clip(len(shocks) // 4, 2, 24) + 1)
-    correlations = np.array([shocks[lag:] @ shocks[:-lag] for lag in lags]) / (shocks @ shocks)
-    statistic = n * (n + 2) * np.sum(correlations**2 / np.maximum(n - lags, 1))
-    return bool(correlations.max() < _CLEAR or chdtrc(len(lags) - 1, statistic) > _LEVEL)
-
-
 def _swallows(learnt: Learnt, textbook: Smoothing) -> bool:
     """Whether a freer noise has taken what belongs to the curve, such as a short cycle."""
-    if innovations_are_white(learnt):
+    if whiteness.explains_residuals(learnt.typical(sketch.blocks(learnt.series))):
         return False
     typical = learnt.typical(learnt.series)
     return bool(learnt.series.df(typical.shapes)[0] < _KEPT_DF * textbook.typical_df())

@@ -119,7 +119,9 @@ class Learnt:
         without = doubt / np.maximum(1 - 2 * squared * doubt, 0.5)
         moves = np.clip(2 * without * (squared - 1), -1.0, 2.0)
         # Under symmetric noise the pulls cancel, and other weights would only add variance.
-        skew = np.sum(np.sign(residual) * squared**1.5) ** 2 / (6 * len(squared) * squared.mean() ** 3)
+        skew = np.sum(np.sign(residual) * squared**1.5) ** 2 / (
+            6 * len(squared) * squared.mean() ** 3
+        )
         factors = np.exp(moves * skew / (skew + 4))
         reweighted = series.with_cases(knot, data.y[knot] + deviation, weights * factors)
         inflation = float(squared @ np.exp(moves) / squared.sum())

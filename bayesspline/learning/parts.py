@@ -12,6 +12,8 @@ from bayesspline.solvers.varying.series import Hyperparameters, Series
 
 # Nearer 1, correlated noise cannot be told from the curve.
 MOST_CORRELATION = 0.85
+# The constant part of the diffusion lies this far below a flat walk, and joins it over this range.
+_DEPTH, _SOFTNESS = 4.0, 2.5
 
 
 class Part(ABC):
@@ -114,39 +116,46 @@ def _cosines(count: int) -> Floats:
 
 
 class Walk(Part):
-    """A random walk over the nodes, cut to its first cosines, with a mean of 0 over the cases.
+    """A random walk over the nodes, cut to its first cosines, which gives a field of logs.
 
-    The walk's sd is estimated by MacKay's (1992) update, with `guess` as one more observation.
-    The walk levels off at `limit`, so that a run of equal y cannot take it to infinity.
+    The field has a mean of 0 over the cases. The walk's sd is estimated by MacKay's (1992) update,
+    with `guess` as one more observation, and is at `most` so large.
     """
 
     field: str
     terms: int
     guess: float
+    most: float
+    # The field levels off here, so that a run of equal y cannot take it to infinity.
     limit: float
 
     def __init__(self, series: Series) -> None:
-        columns = self._shapes(series)
-        self._columns = columns - np.average(columns, axis=0, weights=series.counts)
-        self.size, self._sd = columns.shape[1], self.guess
+        self._shares = series.counts / series.counts.sum()
+        self._columns = self._functions(series)
+        self.size, self._sd = self._columns.shape[1], self.guess
 
-    def _shapes(self, series: Series) -> Floats:
+    def _centred(self, values: Floats) -> Floats:
+        return np.asarray(values - self._shares @ values)
+
+    def _functions(self, series: Series) -> Floats:
         count = np.clip(min(series.cases // 3, len(series.x) - 2), 1, self.terms)
         # Cosines are level at the ends, so a steady rise has a term of its own.
-        return np.column_stack(
-            [np.linspace(-1, 1, NODES), _cosines(count) / np.arange(1, count + 1)]
-        )
+        line = np.linspace(-1, 1, NODES)
+        return self._centred(np.column_stack([line, _cosines(count) / np.arange(1, count + 1)]))
 
-    def _squashed(self, values: Floats) -> Floats:
-        return np.tanh(self._columns @ values / self.limit)
+    def _link(self, walk: Floats) -> tuple[Floats, Floats]:
+        """The field that a walk gives, and its slope."""
+        squashed = np.tanh(walk / self.limit)
+        return self.limit * squashed, 1 - squashed**2
 
     def apply(self, values: Floats, sets: Hyperparameters) -> Hyperparameters:
-        walked = getattr(sets, self.field) + self.limit * self._squashed(values)
-        return sets._replace(**{self.field: walked})
+        field = self._centred(self._link(self._columns @ values)[0])
+        return sets._replace(**{self.field: getattr(sets, self.field) + field})
 
     def slopes(self, values: Floats, slopes: Hyperparameters) -> Floats:
-        through_limit = getattr(slopes, self.field) * (1 - self._squashed(values) ** 2)
-        return np.asarray(self._columns.T @ through_limit)
+        in_field = getattr(slopes, self.field)
+        in_field = in_field - self._shares[:, None] * in_field.sum(axis=0)
+        return np.asarray(self._columns.T @ (in_field * self._link(self._columns @ values)[1]))
 
     def log_prior(self, values: Floats) -> Floats:
         squares = ((values / self._sd) ** 2).sum(axis=0)
@@ -168,24 +177,34 @@ class Walk(Part):
     def adapt(self, mean: Floats, variance: Floats) -> None:
         determined = max(self.size - variance.sum() / self._sd**2, 0.0)
         estimate = math.sqrt((mean @ mean + self.guess**2) / (determined + 1))
-        self._sd = min(math.sqrt(self._sd * estimate), self.limit / 2)
+        self._sd = min(estimate, self.most)
 
 
 class NoiseWalk(Walk):
     """The log of the noise's sd."""
 
-    field, terms, guess, limit = "log_sd", 8, 0.4, 10.0
+    field, terms, guess, most, limit = "log_sd", 8, 0.4, 5.0, 10.0
 
 
 class RoughnessWalk(Walk):
-    """Minus log lam. One more term lets the curve be smooth where x is sparse."""
+    """Minus log lam. One more term lets the curve be smooth where x is sparse.
 
-    field, terms, guess, limit = "log_diffusion", 14, 2.0, 60.0
+    The diffusion is a constant plus the walk's exponential. To make a sharp peak, a few cosines
+    must swing far below their mean elsewhere, and the constant hides that.
+    """
 
-    def _shapes(self, series: Series) -> Floats:
+    field, terms, guess, most, limit = "log_diffusion", 14, 2.0, 15.0, 100.0
+
+    def _functions(self, series: Series) -> Floats:
         slow = np.column_stack([np.ones(NODES), _cosines(6)])
         spacing = slow @ np.linalg.lstsq(slow, np.log(np.gradient(series.nodes) / series.reach))[0]
-        return np.column_stack([super()._shapes(series), spacing])
+        return np.column_stack([super()._functions(series), self._centred(spacing), np.ones(NODES)])
+
+    def _link(self, walk: Floats) -> tuple[Floats, Floats]:
+        above = (walk + _DEPTH) / _SOFTNESS
+        small = np.exp(-np.abs(above))
+        field, slope = super()._link(_SOFTNESS * (np.maximum(above, 0) + np.log1p(small)))
+        return field, slope * np.where(above > 0, 1.0, small) / (1 + small)
 
 
 type Kind = type[NoiseWalk | Correlation | RoughnessWalk]

@@ -22,7 +22,7 @@ def _window(first: int, width: int) -> Floats:
     return np.clip(np.minimum(places - edges[0], edges[1] - places) + 0.5, 0, 1)
 
 
-def _contrasts() -> tuple[Floats, Floats]:
+def _pairs() -> tuple[Floats, Floats]:
     """Pairs of windows, as (2, places, pairs), and the log odds against each pair."""
     third = _window(0, PLACES // 3)
     pairs, odds = [(third, third[::-1])], [0.0]
@@ -33,15 +33,15 @@ def _contrasts() -> tuple[Floats, Floats]:
     return np.ascontiguousarray(np.moveaxis(np.array(pairs), 0, -1)), np.array(odds)
 
 
-_PAIRS, _ODDS = _contrasts()
+_PAIRS, _ODDS = _pairs()
+_EIGHTHS = np.array([_window(first, 4) for first in range(0, PLACES - 1, 4)])
 
 
-def _unevenness(dof: Floats, squares: Floats) -> Floats:
-    """The greatest log likelihood ratio for two windows' variances to differ (Bartlett, 1937)."""
-    dof, squares = np.maximum(dof @ _PAIRS, 1e-9), np.maximum(squares @ _PAIRS, 1e-150)
-    pooled = (squares[0] + squares[1]) / (dof[0] + dof[1])
-    terms = dof * np.log(pooled * dof / squares)
-    return np.asarray(((terms[0] + terms[1]) / 2 - _ODDS).max(axis=1))
+def _log_ratio(dof: Floats, squares: Floats) -> Floats:
+    """The log likelihood ratio for variances along the first axis to differ (Bartlett, 1937)."""
+    dof, squares = np.maximum(dof, 1e-9), np.maximum(squares, 1e-150)
+    pooled = squares.sum(axis=0) / dof.sum(axis=0)
+    return np.asarray((dof * np.log(pooled * dof / squares)).sum(axis=0) / 2)
 
 
 def uneven_noise(sums: Sums) -> Floats:
@@ -53,12 +53,14 @@ def uneven_noise(sums: Sums) -> Floats:
     mean = sums.sizes.sum(axis=1, keepdims=True) / count
     variance = np.maximum(sums.size_squares[:, None] / count - mean**2, 1e-4)
     dof = 2 * ((1 + _FLOOR) * mean) ** 2 / variance
-    return _unevenness(dof * sums.cases, sums.sizes + _FLOOR * mean * sums.cases) - 6.0
+    sizes = sums.sizes + _FLOOR * mean * sums.cases
+    ratios = _log_ratio(dof * sums.cases @ _PAIRS, sizes @ _PAIRS)
+    return np.asarray((ratios - _ODDS).max(axis=1) - 6.0)
 
 
 def uneven_roughness(sums: Sums) -> Floats:
     """Whether the penalty for each degree of freedom changes along x."""
-    return _unevenness(sums.df, sums.penalty) - 3.5
+    return _log_ratio(_EIGHTHS @ sums.df.T, _EIGHTHS @ sums.penalty.T) - 5.5
 
 
 def serial_noise(sums: Sums) -> Floats:

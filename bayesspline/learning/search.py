@@ -97,11 +97,7 @@ class Search:
             return self.series, False
         rho, decay = self._pilot_curve() if correlated else (self._rho, math.inf)
         pools = sketch.pooled(self.series, rho, decay)
-        return (
-            (sketch.blocks(self.series), False)
-            if pools is None
-            else (pools, correlated)
-        )
+        return (sketch.blocks(self.series), False) if pools is None else (pools, correlated)
 
     def _with_correlation(self, found: Approximation) -> Approximation:
         """Add the correlation, with the posterior that all the rows give it at the rest's mean."""

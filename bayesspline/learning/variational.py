@@ -9,9 +9,9 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.progress import track
 
-_MOST_STEPS, _PATIENCE, _TOLERANCE, _RATE = 160, 60, 0.02, 0.7
+_MOST_STEPS, _PATIENCE, _TOLERANCE, _RATE = 160, 60, 0.04, 0.7
 # The longest move of the mean in one step, in the hyperparameters' own units.
-_REACH = 1.5
+_REACH = 4.0
 # An sd, or a slope per sd, beyond these means that the steps have run away.
 _WIDEST, _STEEPEST = 60.0, 1e30
 

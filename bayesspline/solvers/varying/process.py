@@ -211,13 +211,6 @@ class VaryingProcess:
             )
         return mean, variance
 
-    def innovations(self) -> Floats:
-        """That mean's residuals, standardised and freed of the noise's correlation."""
-        series = self.series
-        residuals = (series.y - self.fitted()[0]) * np.sqrt(series.weights)
-        standardised = residuals / self.noise_sd(series.x)[:, 0]
-        return noise.innovations(standardised, series.rows[0], self.shapes.decay[0])
-
     def influence(self, rho: Floats) -> Influence:
         """How each knot's y bears on the fit."""
         series = self.series
