@@ -87,6 +87,8 @@ def standardised(learnt: Learnt, data: Observations, whitened: bool) -> Floats:
         residual = unit * innovations(residual / unit, series.rows[0], typical.shapes.decay[0])
     own = sd[knot] ** 2 / weights
     left = own if learnt.has(Correlation) else np.maximum(own - variance[knot], 1e-6 * own)
+    if not whitened and learnt.factors is not None:
+        left = left / learnt.factors
     residual = residual[knot] + deviation + learnt.noise.hidden(data.count)
     return np.asarray(
         residual / np.sqrt(left * learnt.noise_variance[0].mean() * learnt.noise.variance)

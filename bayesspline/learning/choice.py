@@ -4,13 +4,14 @@ The rule is that a part must add more log evidence than its cost. Quick tests of
 say which models are worth the fitting.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesspline.arrays import Floats, PerCurve
-from bayesspline.learning import screen, sketch, whiteness
+from bayesspline.learning import outliers, screen, sketch, whiteness
 from bayesspline.learning.learnt import Learnt
 from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk
 from bayesspline.learning.request import Request
@@ -23,7 +24,7 @@ LEAST_CASES = 10
 # A curve that keeps this share of the textbook model's df has lost nothing to the noise.
 _KEPT_DF = 0.8
 # A test of the roughness that comes this near to rejecting hints at a sharp feature.
-_HINT = 2.0
+_HINT = 3.0
 
 
 class _Terms(NamedTuple):
@@ -58,7 +59,7 @@ def suspect(sums: Sums, request: Request) -> np.ndarray:
     return np.any([_TERMS[kind].test(sums) > 0 for kind in request.optional], axis=0)
 
 
-def _margins(textbook: Smoothing, request: Request) -> dict[Kind, float]:
+def _tested(textbook: Smoothing, kinds: Iterable[Kind]) -> dict[Kind, float]:
     data, solver = textbook.model.observations, textbook.model.solver
     knots = cases = data.x[None], data.y[None], data.weights[None]
     if data.replicated:
@@ -66,7 +67,17 @@ def _margins(textbook: Smoothing, request: Request) -> dict[Kind, float]:
         cases = data.x[None, knot], data.y[None, knot] + deviation, weights[None]
     dissected = solver.dissect(np.array([textbook.mean_rho]))
     sums = residual_sums(knots, np.array([data.distinct]), cases, dissected)
-    return {kind: _TERMS[kind].test(sums)[0] for kind in request.optional}
+    return {kind: _TERMS[kind].test(sums)[0] for kind in kinds}
+
+
+def _margins(textbook: Smoothing, kinds: Iterable[Kind]) -> dict[Kind, float]:
+    """How far each part's test is beyond rejecting, unless gross outliers alone put it there."""
+    margins, data = _tested(textbook, kinds), textbook.model.observations
+    if max(margins.values()) <= 0 or data.count > sketch.SHORT:
+        return margins
+    cleaned = outliers.without_outliers(textbook)
+    without = margins if cleaned is textbook else _tested(cleaned, kinds)
+    return {kind: min(margins[kind], without[kind]) for kind in kinds}
 
 
 def _swallows(learnt: Learnt, textbook: Smoothing) -> bool:
@@ -77,8 +88,17 @@ def _swallows(learnt: Learnt, textbook: Smoothing) -> bool:
     return bool(learnt.series.df(typical.shapes)[0] < _KEPT_DF * textbook.typical_df())
 
 
-def _best(textbook: Smoothing, request: Request) -> Learnt | None:
-    margins = _margins(textbook, request) if request.optional else {}
+def choose(textbook: Smoothing, request: Request) -> Learnt | None:
+    """The model whose log evidence most exceeds its parts' costs. None is the textbook model.
+
+    If one cannot be fitted, this raises UnsettledError: with that model missing, another could win
+    by explaining what it would have.
+    """
+    if not can_learn(textbook.model):
+        if request.insists:
+            raise nothing_to_learn(textbook.model)
+        return None
+    margins = _margins(textbook, request.optional) if request.optional else {}
     rejected = {kind for kind, margin in margins.items() if margin > 0}
     if not (rejected or request.insists):
         return None
@@ -91,7 +111,7 @@ def _best(textbook: Smoothing, request: Request) -> Learnt | None:
     best, most = None, -np.inf if request.insists else textbook.log_total()
     while trials:
         trial = trials.pop()
-        costs = {kind: _TERMS[kind].cost for kind in trial}
+        costs = {kind: _TERMS[kind].cost - kind.favour(search.series) for kind in trial}
         learnt = search.best([*request.needed, *trial], costs)
         added = {kind for kind in trial if learnt.has(kind)}
         score = learnt.log_total - sum(costs[kind] for kind in added)
@@ -104,18 +124,13 @@ def _best(textbook: Smoothing, request: Request) -> Learnt | None:
     return best and best.refined()
 
 
-def choose(textbook: Smoothing, request: Request) -> Learnt | None:
-    """The model whose log evidence most exceeds its parts' costs. None is the textbook model."""
-    if not can_learn(textbook.model):
-        if request.insists:
-            raise nothing_to_learn(textbook.model)
-        return None
+def choose_what_settles(textbook: Smoothing, request: Request) -> Learnt | None:
+    """`choose`, with only the parts that are needed if it cannot compare the others."""
+    with suppress(UnsettledError):
+        return choose(textbook, request)
     try:
-        return _best(textbook, request)
+        return choose(textbook, request._replace(optional=()))
     except UnsettledError:
-        # With one model missing, another could win by explaining what that one would have.
-        if request.optional:
-            return choose(textbook, request._replace(optional=()))
         raise ValueError(
             "The posterior of this model did not settle, as can happen where y has no noise over "
             "much of x. Ask for less in noise= and adaptive=."

@@ -47,6 +47,11 @@ class Part(ABC):
         """Values from which a search may start."""
         return np.zeros((self.size, 1))
 
+    @staticmethod
+    def favour(series: Series) -> float:
+        """The log odds by which x alone favours this part."""
+        return 0.0
+
     def adapt(self, mean: Floats, variance: Floats) -> None:  # noqa: B027 (most priors are fixed)
         """Estimate what the prior leaves open, from the values' posterior moments."""
 
@@ -85,8 +90,7 @@ class Correlation(Part):
     """
 
     def __init__(self, series: Series) -> None:
-        gaps = series.rows[0][1:]
-        self._gap = float(np.median(gaps[:: 1 + len(gaps) // 2**17]))
+        self._gap = series.median_gap
 
     @staticmethod
     def of(values: Floats) -> Floats:
@@ -195,13 +199,27 @@ class RoughnessWalk(Walk):
 
     field, terms, guess, most, limit = "log_diffusion", 14, 2.0, 15.0, 100.0
 
-    def _functions(self, series: Series) -> Floats:
+    @staticmethod
+    def favour(series: Series) -> float:
+        # Where x is very skewed, one lam makes the band balloon in gaps on which no row bears.
+        mean_over_median = 1 / ((len(series.x) - 1) * series.median_gap)
+        return float(np.clip(1.5 * math.log(mean_over_median / 3), 0.0, 5.0))
+
+    def __init__(self, series: Series) -> None:
         slow = np.column_stack([np.ones(NODES), _cosines(6)])
-        spacing = slow @ np.linalg.lstsq(slow, np.log(np.gradient(series.nodes) / series.reach))[0]
-        return np.column_stack([super()._functions(series), self._centred(spacing), np.ones(NODES)])
+        spacing = np.log(np.gradient(series.nodes) / series.reach)
+        self._spacing = slow @ np.linalg.lstsq(slow, spacing)[0]
+        # The prior's centre is halfway from one lam to a curve that is equally rough in every gap.
+        self._centre = (series.penalty - 0.5) * (self._spacing.max() - self._spacing)[:, None]
+        super().__init__(series)
+
+    def _functions(self, series: Series) -> Floats:
+        return np.column_stack(
+            [super()._functions(series), self._centred(self._spacing), np.ones(NODES)]
+        )
 
     def _link(self, walk: Floats) -> tuple[Floats, Floats]:
-        above = (walk + _DEPTH) / _SOFTNESS
+        above = (walk + self._centre + _DEPTH) / _SOFTNESS
         small = np.exp(-np.abs(above))
         field, slope = super()._link(_SOFTNESS * (np.maximum(above, 0) + np.log1p(small)))
         return field, slope * np.where(above > 0, 1.0, small) / (1 + small)

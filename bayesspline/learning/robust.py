@@ -112,7 +112,7 @@ class _Iteration:
     def learn(self, request: Request) -> tuple[Smoothing, Learnt]:
         """That model, and the one with the parts that are asked for."""
         textbook = self.textbook()
-        learnt = choice.choose(textbook, request)
+        learnt = choice.choose_what_settles(textbook, request)
         assert learnt is not None
         return textbook, learnt
 

@@ -60,7 +60,7 @@ def uneven_noise(sums: Sums) -> Floats:
 
 def uneven_roughness(sums: Sums) -> Floats:
     """Whether the penalty for each degree of freedom changes along x."""
-    return _log_ratio(_EIGHTHS @ sums.df.T, _EIGHTHS @ sums.penalty.T) - 5.5
+    return _log_ratio(_EIGHTHS @ sums.df.T, _EIGHTHS @ sums.penalty.T) - 6.5
 
 
 def serial_noise(sums: Sums) -> Floats:

@@ -3,23 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayesspline.arrays import Floats
 from bayesspline.data.columns import Axis
 from bayesspline.data.observations import Observations
-from bayesspline.learning import choice, sketch
+from bayesspline.learning import choice, outliers, sketch
 from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk
 from bayesspline.learning.request import Request
+from bayesspline.learning.variational import UnsettledError
 from bayesspline.smoothing.lam import default_smoothing
 
-# Normal noise gives a gross outlier in about this share of data sets.
-_OUTLIER_LEVEL = 1e-4
 _LISTED = 5
 # A curve nearly interpolates if it has this share of the possible df, and so many of them.
 _ROUGH_SHARE, _ROUGH_DF = 0.25, 15
 # A regular cycle repeats so often, and a sine of its period explains so much of the wiggles.
 _LEAST_CYCLES, _LEAST_EXPLAINED = 4, 0.3
+_REJECTED = "The bands can mislead, as the data reject this model"
 _FAULTS: dict[Kind, str] = {
     NoiseWalk: "the noise's sd changes along x",
     Correlation: "the noise is serially correlated",
@@ -34,12 +33,9 @@ def _shown(axis: Axis, number: float) -> str:
 
 def outlier_notes(data: Observations, residuals: Floats) -> list[str]:
     """Name the rows whose standardised residuals, one for each case, are beyond normal noise."""
-    size = np.abs(residuals)
-    # The scale must not be one that the outliers have inflated, nor 0 where most y are equal.
-    scale = np.quantile(size, 0.8) / ndtri(0.9)
-    bound = -ndtri(_OUTLIER_LEVEL / len(size) / 2) * (1 + 10 / len(size))
-    gross = np.flatnonzero(size > bound * scale)
-    if not len(gross) or len(size) < choice.LEAST_CASES or scale < 1e3 * data.resolution:
+    size = np.abs(outliers.excesses(data.cases[0], residuals))
+    gross = np.flatnonzero(size)
+    if not len(gross):
         return []
     rows = data.case_rows[gross[np.argsort(-size[gross])[:_LISTED]]]
     listed = "; ".join(
@@ -62,14 +58,17 @@ def rejection_notes(
     data = Observations.of(x[rows], y[rows], weights[rows]) if np.ptp(x[rows]) else None
     if data is None or data.count < choice.LEAST_CASES or data.distinct <= penalty:
         return []
-    learnt = choice.choose(default_smoothing(data, penalty), parts)
+    try:
+        learnt = choice.choose(default_smoothing(data, penalty), parts)
+    except UnsettledError:
+        return [
+            f"{_REJECTED}, but no richer one could be fitted. That happens where y has no noise "
+            "over much of x."
+        ]
     if learnt is None:
         return []
     faults = "; ".join(text for kind, text in _FAULTS.items() if learnt.has(kind))
-    return [
-        f"The data reject this model, so its bands can mislead: {faults}. fit(x, y), with no "
-        "other option, allows for that."
-    ]
+    return [f"{_REJECTED}: {faults}. fit(x, y), with no other option, allows for that."]
 
 
 class _Cycle(NamedTuple):

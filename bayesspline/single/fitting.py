@@ -13,8 +13,8 @@ from bayesspline.basis.penalties import Difference
 from bayesspline.data import arguments
 from bayesspline.data.columns import is_partitioned
 from bayesspline.data.observations import Observations, Rows
-from bayesspline.learning.choice import choose
-from bayesspline.learning.request import AUTO, TEXTBOOK, Request
+from bayesspline.learning.choice import choose_what_settles
+from bayesspline.learning.request import TEXTBOOK, Request
 from bayesspline.learning.robust import resist_outliers
 from bayesspline.single.learnt import LearntPosterior
 from bayesspline.single.posterior import Posterior
@@ -119,9 +119,9 @@ def fit_observations(
     textbook = smooth(MarginalLikelihood(observations, solver, sigma), lam, df)
     if request.robust:
         return LearntPosterior(*resist_outliers(textbook, request))
-    learnt = None if request == TEXTBOOK else choose(textbook, request)
+    learnt = None if request == TEXTBOOK else choose_what_settles(textbook, request)
     if learnt is None:
-        return Posterior(textbook, basis, chosen=request == AUTO)
+        return Posterior(textbook, basis)
     return LearntPosterior(textbook, learnt.with_own_rows_left_out(observations))
 
 

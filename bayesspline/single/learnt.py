@@ -35,7 +35,7 @@ class LearntPosterior(Posterior):
     """
 
     def __init__(self, textbook: Smoothing, learnt: Learnt) -> None:
-        super().__init__(textbook, None, chosen=True)
+        super().__init__(textbook, None)
         self._learnt = learnt
 
     @property
@@ -103,6 +103,9 @@ class LearntPosterior(Posterior):
 
     def _standardised(self, whitened: bool) -> Floats:
         return cases.standardised(self._learnt, self._data, whitened)
+
+    def _rejections(self) -> list[str]:
+        return []
 
     def _outliers(self) -> list[str]:
         if isinstance(self._learnt.noise, StudentNoise):

@@ -45,9 +45,8 @@ NOISE_DRAWS = 4096
 class Posterior(Curve):
     """The posterior of a smoothing spline: of the curve, the noise and lam. `fit` makes it."""
 
-    def __init__(self, smoothing: Smoothing, basis: Basis | None, chosen: bool = False) -> None:
-        # `chosen` is whether the data, and not the user, ruled out a richer model.
-        self._basis, self._chosen = basis, chosen
+    def __init__(self, smoothing: Smoothing, basis: Basis | None) -> None:
+        self._basis = basis
         self._penalty = smoothing.model.solver.null_size if basis is None else basis.penalty
         self._smoothing, self._data = smoothing, smoothing.model.observations
         self._axis, self._labels = self._data.axis, self._data.labels
@@ -309,8 +308,8 @@ class Posterior(Curve):
         data = self._data
         if not isinstance(data, Observations) or not can_learn(self._smoothing.model):
             return []
-        notes = [] if self._chosen else self._rejections()
-        if self._smoothing.determines_sigma:
+        notes = self._rejections()
+        if self._typical_df() < 0.9 * data.count:
             notes += self._outliers()
         if isinstance(self._smoothing, IntegratedSmoothing) and self._basis is None:
             notes += diagnosis.roughness_notes(data, self._typical_df())
@@ -410,7 +409,7 @@ class Posterior(Curve):
         """Plot the standardised residuals against x, their spread and their autocorrelation.
 
         Where the noise is correlated, they are its innovations. So under a true model they are
-        always independent, with an sd of 1.
+        nearly independent, with an sd of 1.
 
         Parameters
         ----------

@@ -132,6 +132,12 @@ class Series:
         return gaps, self.y, self.weights, self.places(self.x), self.scatter, self.dof
 
     @cached_property
+    def median_gap(self) -> float:
+        """That between neighbouring x, on a range of 1. A long series gives a sample of its gaps."""
+        gaps = self.rows[0][1:]
+        return float(np.median(gaps[:: 1 + len(gaps) // 2**17]))
+
+    @cached_property
     def counts(self) -> Floats:
         """The number of cases at each node, if each is shared between the two around it."""
         totals = np.zeros(NODES)

@@ -1,0 +1,51 @@
+"""Gross outliers: cases that lie far from their neighbours, by a scale that they cannot move."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.smoothing.lam import Smoothing, default_smoothing
+
+# Normal noise gives a gross outlier in about this share of data sets.
+_LEVEL = 1e-3
+# The numbers of cases that give a local centre and a local scale.
+_CENTRE, _SCALE = 15, 61
+_ROUNDS = 4
+
+
+def excesses(knot: Ints, residuals: Floats) -> Floats:
+    """How far each gross outlier's residual is from its neighbours', and 0 for the other cases.
+
+    The residuals are in order of x, and `knot` tells the ties. They may be those of a curve that
+    the outliers have pulled, and their sd may change along x.
+    """
+    from scipy.ndimage import median_filter, percentile_filter
+
+    count, order = len(knot), np.arange(len(knot))
+    if knot[-1] + 1 < count:
+        # Ties are shuffled by their values, so that the order of the rows does not matter.
+        ranks = np.argsort(np.argsort(residuals))
+        order = np.lexsort((ranks * (np.sqrt(5) - 1) / 2 % 1, knot))
+    apart = residuals[order] - median_filter(residuals[order], min(_CENTRE, count), mode="mirror")
+    scale = percentile_filter(np.abs(apart), 80, min(_SCALE, count), mode="mirror") / ndtri(0.9)
+    # A quiet stretch must not make outliers of ordinary noise.
+    scale = np.maximum(scale, np.median(scale))
+    bound = -ndtri(_LEVEL / count / 2) * (1 + 12 / min(_SCALE, count))
+    out = np.zeros(count)
+    out[order] = apart * (np.abs(apart) > bound * scale)
+    return out
+
+
+def without_outliers(textbook: Smoothing) -> Smoothing:
+    """The default textbook fit, with gross outliers moved to their neighbours' level."""
+    # A huge outlier pulls the curve so far that one move leaves it an outlier still.
+    for _ in range(_ROUNDS):
+        data, solver = textbook.model.observations, textbook.model.solver
+        knot, deviation, weights = data.cases
+        y, root = data.y[knot] + deviation, np.sqrt(weights)
+        fitted = solver.mean(data.x, np.array([textbook.mean_rho]), np.ones(1), 0)[knot]
+        excess = excesses(knot, (y - fitted) * root) / root
+        if not excess.any():
+            break
+        textbook = default_smoothing(data.with_y(y - excess), solver.null_size)
+    return textbook
