@@ -30,13 +30,13 @@ def interval_score(band, y):
 
 
 def unseen_rows(x, y):
-    """Each fit's interval score and coverage on 30% of the rows, given the rest."""
+    """Each fit's interval score, in sds of y, and its coverage on 30% of the rows, given the rest."""
     rng, results = np.random.default_rng(0), []
     for _ in range(SPLITS):
         seen = rng.permutation(len(x)) < 0.7 * len(x)
         posts = [bsp.fit(x[seen], y[seen], **options) for options in FITS.values()]
         bands = [post.band(x[~seen], kind="predictive") for post in posts]
-        results.append([(interval_score(b, y[~seen]), covered(b, y[~seen]).mean()) for b in bands])
+        results.append([(interval_score(b, y[~seen]) / y.std(), covered(b, y[~seen]).mean()) for b in bands])
     return np.mean(results, axis=0).T
 
 
@@ -48,8 +48,8 @@ def pairs():
     rows = []
     for kind, listed in pd.read_csv(LISTS / "pairs.csv").groupby("kind"):
         results = np.array([unseen_rows(*columns(row)) for row in listed.itertuples()])
-        # Where y lies exactly on a line, every score is 0 to rounding.
-        results = results[results[:, 0, -1] > 1e-9]
+        # Where y has no noise, a ratio of scores is one of rounding errors.
+        results = results[results[:, 0, -1] > 1e-3]
         scores, coverage = np.exp(np.log(results[:, 0] / results[:, 0, -1:]).mean(0)), results[:, 1]
         rows += zip([kind] * 3, [len(results)] * 3, FITS, scores, coverage.mean(0), strict=True)
     show(rows, ["kind", "pairs", "fit", "interval score / REML's", "coverage"])
