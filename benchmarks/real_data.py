@@ -36,7 +36,9 @@ def unseen_rows(x, y):
         seen = rng.permutation(len(x)) < 0.7 * len(x)
         posts = [bsp.fit(x[seen], y[seen], **options) for options in FITS.values()]
         bands = [post.band(x[~seen], kind="predictive") for post in posts]
-        results.append([(interval_score(b, y[~seen]) / y.std(), covered(b, y[~seen]).mean()) for b in bands])
+        results.append(
+            [(interval_score(b, y[~seen]) / y.std(), covered(b, y[~seen]).mean()) for b in bands]
+        )
     return np.mean(results, axis=0).T
 
 

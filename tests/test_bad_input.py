@@ -59,6 +59,7 @@ CALLS = {
             "data": "dict",
             "weights": "nones zeros huge tiny",
             "lam": FIT["lam"],
+            "adaptive": "0",
             "workers": "-1",
         },
     ),

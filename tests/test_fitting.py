@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 
 import bayesspline as bsp
-from tests.samples import GRID, base, described
+from tests.samples import GRID, TEXTBOOK, base, described
 
 X, Y = base()
 
@@ -147,7 +147,10 @@ def test_few_points(n, m):
 @pytest.mark.parametrize("x", [X + 1e7 * (X > 5), np.logspace(-4, 4, 60)], ids=["gap", "decades"])
 def test_uneven_x_mirrors(x):
     assert_allclose(
-        described(bsp.fit(-x, Y), None), described(bsp.fit(x, Y), None), rtol=0, atol=1e-8
+        described(bsp.fit(-x, Y, **TEXTBOOK), None),
+        described(bsp.fit(x, Y, **TEXTBOOK), None),
+        rtol=0,
+        atol=1e-8,
     )
 
 

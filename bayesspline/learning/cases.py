@@ -84,7 +84,7 @@ def standardised(learnt: Learnt, data: Observations, whitened: bool) -> Floats:
     residual = series.y - mean
     if whitened:
         unit = sd / np.sqrt(series.weights)
-        residual = unit * innovations(residual / unit, series.rows[0], typical.shapes.decay[0])
+        residual = unit * innovations(residual / unit, series.lags(), typical.shapes.decay[0])
     own = sd[knot] ** 2 / weights
     left = own if learnt.has(Correlation) else np.maximum(own - variance[knot], 1e-6 * own)
     if not whitened and learnt.factors is not None:

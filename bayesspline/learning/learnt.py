@@ -116,8 +116,9 @@ class Learnt:
         squared = weights * residual**2 / variance
         at_nodes = self.process.shapes.log_sd.var(axis=1, keepdims=True)
         doubt = series.at(series.x, at_nodes)[knot, 0]
-        without = doubt / np.maximum(1 - 2 * squared * doubt, 0.5)
-        moves = np.clip(2 * without * (squared - 1), -1.0, 2.0)
+        # A large residual also narrows the posterior, which widens again as it is taken out.
+        doubt /= np.maximum(1 - squared * doubt, 0.5)
+        moves = np.clip(2 * doubt * (squared - 1), -1.0, 2.0)
         # Under symmetric noise the pulls cancel, and other weights would only add variance.
         skew = np.sum(np.sign(residual) * squared**1.5) ** 2 / (
             6 * len(squared) * squared.mean() ** 3

@@ -33,7 +33,8 @@ def excesses(knot: Ints, residuals: Floats) -> Floats:
     bound = -ndtri(_LEVEL / count / 2) * (1 + 12 / min(_SCALE, count))
     out = np.zeros(count)
     out[order] = apart * (np.abs(apart) > bound * scale)
-    return out
+    # A far larger outlier may have bent the curve away from an ordinary case.
+    return out * (np.abs(out) > np.abs(out).max() / 30)
 
 
 def without_outliers(textbook: Smoothing) -> Smoothing:

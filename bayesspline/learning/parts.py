@@ -86,7 +86,7 @@ class Level(Part):
 class Correlation(Part):
     """The noise's correlation at the median gap, which is uniform up to its limit.
 
-    It is held as log(-log(correlation / limit)): near-ties can call for one as small as 1e-100.
+    It is held as log(-log(correlation / limit)).
     """
 
     def __init__(self, series: Series) -> None:

@@ -34,7 +34,7 @@ def pooled(series: Series, rho: float, decay: float) -> Series | None:
     A pilot curve is fitted with one lam, and its residuals are whitened for the noise's `decay`.
     The pools are so short that the true curve less the pilot is constant in each.
     """
-    n, gaps = len(series.x), series.rows[0]
+    n = len(series.x)
     pilot = StateSpace(series.x, series.y, series.weights, series.penalty).dissect(np.array([rho]))[
         0
     ]
@@ -48,7 +48,7 @@ def pooled(series: Series, rho: float, decay: float) -> Series | None:
         root = np.sqrt(series.weights[rows])
         residual = pilot[rows, 0] / (1 + root**2 * pilot[rows, 1])
         loading, shock = (
-            innovations(values, gaps[rows], decay)[part.start - rows.start :]
+            innovations(values, series.lags(rows), decay)[part.start - rows.start :]
             for values in (root, root * residual)
         )
         # Pools are even in the mean of the rank and the degrees of freedom, so sparse x stay apart.
@@ -67,5 +67,7 @@ def pooled(series: Series, rho: float, decay: float) -> Series | None:
     weight, x, fitted, score, squares, rows_in, scatter, dof = sums[:, sums[0] > 0]
     ties = scatter + (squares - score**2 / weight).clip(0), dof + rows_in - 1
     x = np.maximum.accumulate(series.x[0] + x / weight)
-    short = Series(x, (fitted + score) / weight, weight, *ties, series.nodes, series.penalty)
+    short = Series(
+        x, (fitted + score) / weight, weight, *ties, series.nodes, series.penalty, series.median_gap
+    )
     return blocks(short, _MOST_POOLS)

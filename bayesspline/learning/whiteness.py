@@ -48,5 +48,5 @@ def explains_residuals(process: VaryingProcess) -> bool:
     series = process.series
     residuals = (series.y - process.fitted()[0]) * np.sqrt(series.weights)
     residuals /= process.noise_sd(series.x)[:, 0]
-    shocks = innovations(residuals, series.rows[0], process.shapes.decay[0])
+    shocks = innovations(residuals, series.lags(), process.shapes.decay[0])
     return _are_white(_trimmed(shocks[1:])) and not _swing(_trimmed(residuals))

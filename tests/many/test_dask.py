@@ -89,7 +89,8 @@ def test_partitions_give_the_posterior_in_memory(name, weights):
     assert_allclose(post.log_evidence, whole.log_evidence, 1e-7)
     assert_allclose(post.summary().table, whole.summary().table, 1e-6)
     assert post.summary().facts == whole.summary().facts
-    assert post.summary().notes == whole.summary().notes
+    # A Dask fit keeps no rows, so it says nothing of their residuals.
+    assert post.summary().notes == [n for n in whole.summary().notes if n not in whole._diagnosis]
 
 
 @pytest.mark.parametrize(("step", "copies"), [(1e-7, True), (2e-7, False)])

@@ -10,12 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesspline as bsp
-from tests.samples import base, mcycle, scattered
+from tests.samples import TEXTBOOK, base, mcycle, scattered
 
 
 @pytest.fixture(scope="module")
 def post():
-    return bsp.fit("times", "accel", data=mcycle().sample(frac=1, random_state=0))
+    return bsp.fit("times", "accel", data=mcycle().sample(frac=1, random_state=0), **TEXTBOOK)
 
 
 def test_arviz_reads_the_posterior(post):

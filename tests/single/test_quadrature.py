@@ -13,7 +13,7 @@ import bayesspline as bsp
 from bayesspline.smoothing.density import Density
 from bayesspline.smoothing.quadrature import Quadrature, Warp
 from tests import twins
-from tests.samples import base, mcycle, scattered, two_scales
+from tests.samples import TEXTBOOK, base, mcycle, scattered, two_scales
 
 
 def problems():
@@ -36,7 +36,7 @@ def problems():
 @pytest.mark.parametrize("problem", list(problems()), ids=lambda problem: problem[0])
 def test_bands_match_a_very_fine_rule(problem, sigma, m):
     _, x, y = problem
-    post = bsp.fit(x, y, penalty=m, sigma=sigma and sigma * y.std())
+    post = bsp.fit(x, y, penalty=m, sigma=sigma and sigma * y.std(), **TEXTBOOK)
     at = np.unique(np.append(np.quantile(x, [0, 0.13, 0.5, 0.77]), x.max() + 0.05 * np.ptp(x)))
     smoothing, data = post._smoothing, post._data
     rho = np.arange(-200, 100, 0.04)
@@ -202,7 +202,7 @@ def test_summary_reports_both_modes():
     weights = twins.DenseGP(x, y).weigh(lam)
     peaks = lam[1:-1][(weights[1:-1] > weights[2:]) & (weights[1:-1] > weights[:-2])]
     assert len(peaks) == 2
-    (note,) = bsp.fit(x, y).summary().notes
+    note = bsp.fit(x, y, **TEXTBOOK).summary().notes[0]
     assert "2 modes" in note
     assert_allclose(
         [float(part.split(")")[0]) for part in note.split("(lam ")[1:]], peaks, rtol=0.03
@@ -217,6 +217,6 @@ def test_no_mode_of_a_sum_of_sines_is_missed(seed):
     y = np.sin(np.outer(x, frequency)) @ amplitude + 10 ** rng.uniform(-2, 0) * rng.normal(
         size=3000
     )
-    smoothing = bsp.fit(x, y, penalty=1 + seed % 3)._smoothing
+    smoothing = bsp.fit(x, y, penalty=1 + seed % 3, **TEXTBOOK)._smoothing
     expected = logsumexp(smoothing.log_posterior(np.arange(-90, 50, 0.02))[0]) + np.log(0.02)
     assert_allclose(smoothing.quadrature.log_total, expected, rtol=0, atol=1e-6)

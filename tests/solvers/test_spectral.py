@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesspline as bsp
-from tests.samples import GRID, base, described, mcycle, scattered
+from tests.samples import GRID, TEXTBOOK, base, described, mcycle, scattered
 
 X, Y = base()
 
@@ -77,7 +77,9 @@ def test_more_functions_than_points_and_empty_intervals():
     x, y = mcycle()[["times", "accel"]].to_numpy().T
     post = bsp.fit(x, y, basis=bsp.BSpline(n_basis=400, spacing="uniform"))
     assert_allclose(
-        described(post, GRID * 5 + 5), described(bsp.fit(x, y), GRID * 5 + 5), atol=0.003
+        described(post, GRID * 5 + 5),
+        described(bsp.fit(x, y, **TEXTBOOK), GRID * 5 + 5),
+        atol=0.003,
     )
 
 

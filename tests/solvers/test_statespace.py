@@ -9,7 +9,7 @@ import bayesspline as bsp
 from bayesspline.solvers.statespace import passes
 from bayesspline.solvers.statespace import solver as statespace
 from tests import twins
-from tests.samples import base, scattered
+from tests.samples import TEXTBOOK, base, scattered
 
 PENALTIES = pytest.mark.parametrize("m", [1, 2, 3])
 
@@ -151,7 +151,7 @@ def test_wiggle_survives_a_huge_gap(m):
 
 def test_a_million_random_points_mirror():
     x, y = scattered(1_000_000)
-    post, mirrored = bsp.fit(x, y), bsp.fit(-x, y)
+    post, mirrored = bsp.fit(x, y, **TEXTBOOK), bsp.fit(-x, y, **TEXTBOOK)
     assert_allclose(mirrored.mean(-x[::5000]), post.mean(x[::5000]), rtol=0, atol=1e-9)
     assert_allclose(
         bsp.fit(-x, y, lam=1e-3).mean(), bsp.fit(x, y, lam=1e-3).mean(), rtol=0, atol=1e-10

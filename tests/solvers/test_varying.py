@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from bayesspline.solvers.statespace.solver import StateSpace
 from bayesspline.solvers.varying import process, series, smoother
+from bayesspline.solvers.varying.noise import NewNoise
 from bayesspline.solvers.varying.process import VaryingProcess
 from bayesspline.solvers.varying.series import Hyperparameters, Series
 
@@ -48,6 +49,10 @@ class Dense:
         return np.exp(np.interp(x, self.rows.nodes, self.log_sd))
 
     def correlation(self, s, t):
+        # The noise runs on a clock by which no gap is shorter than 0.75 of the median one.
+        gaps = np.diff(self.x)
+        clock = np.append(0, np.maximum(gaps, 0.75 * np.median(gaps)).cumsum())
+        s, t = (v + np.interp(v, self.x, clock - self.x) for v in (s, t))
         return np.exp(-min(self.decay, 1e99) * np.abs(s[:, None] - t))
 
     def loadings(self, x, deriv):
@@ -68,8 +73,8 @@ class Dense:
 
 def gathered(chunks, size):
     out = np.full((2, size, 3), np.nan)
-    for where, *values in chunks:
-        out[:, where] = values
+    for where, mean, *variances in chunks:
+        out[:, where] = mean, sum(variances)
     return out
 
 
@@ -105,7 +110,7 @@ def test_the_posterior_and_the_likelihood_are_the_dense_ones(m):
         assert_allclose(influence.score[:, k], inverse @ rows.y, rtol=0, atol=1e-8)
         assert_allclose(influence.precision[:, k], np.diag(inverse), rtol=1e-8)
         assert_allclose(influence.leverage[:, k], np.diag(dense.krige(dense.F, dense.X)[0]), 1e-8)
-        assert_allclose(rows.deviance(sets)[2][k], influence.leverage[:, k].sum(), rtol=1e-8)
+        assert_allclose(rows.df(sets)[k], influence.leverage[:, k].sum(), rtol=1e-8)
         for a, b in (0, -1), (3, 5), (2, 6), (0, 1), (-2, -1):
             for deriv, method in (-1, ours.integral), (0, ours.difference):
                 ends = (np.diff(part, axis=0) for part in dense.loadings(POINTS[[a, b]], deriv))
@@ -131,6 +136,23 @@ def test_new_rows_use_their_neighbours(m):
         kernel, covariance = dense_predictions(Dense(rows, ours.sets(rho), k), variances)
         assert_allclose(mean[:, k], kernel @ rows.y, rtol=0, atol=1e-8)
         assert_allclose(variance[:, k], np.diag(covariance), rtol=1e-8)
+
+
+def test_the_noise_of_new_rows_is_joint():
+    rows, ours, _ = problem(2)
+    new, free = NewNoise(rows, POINTS), ~np.isin(POINTS, rows.x)
+    for k in range(3):
+        dense = Dense(rows, ours.shapes, k)
+        sd, old = dense.noise_sd(POINTS), dense.correlation(dense.x, dense.x)
+        cross = dense.correlation(POINTS / 5, dense.x) * free[:, None]
+        own = dense.correlation(POINTS / 5, POINTS / 5) * np.outer(free, free) + np.diag(~free)
+        # The draws are linear in the shocks, so unit shocks give a root of their covariance.
+        sets, known = ours.shapes.take(np.full(10, k)), rows.y[new.neighbours, None]
+        mean = new.draw(sets, known, np.zeros((10, 10)))
+        root = new.draw(sets, known, np.eye(10)) - mean
+        slopes = np.linalg.solve(old, cross.T).T
+        assert_allclose(mean[:, 0], sd * (slopes @ (rows.y / dense.sd)), rtol=0, atol=1e-10)
+        assert_allclose(root @ root.T, np.outer(sd, sd) * (own - slopes @ cross.T), 0, 1e-10)
 
 
 @every_penalty
@@ -168,12 +190,15 @@ def test_the_slopes_are_the_deviances(m):
     knot = np.sort(np.append(np.arange(30), rng.integers(30, size=20)))
     rows = rows.with_cases(knot, rng.normal(rows.y[knot], 0.2), rng.uniform(1, 2, 50))
     sets = ours.sets(rho)._replace(decay=np.array([500.0, 40, 15]))
-    slopes = rows.deviance(sets)[1]
+    slopes = rows.deviance_slopes(sets)
+
+    def deviance(sets):
+        log_det, squares = rows.evidence(sets)
+        return log_det + rows.contrasts * np.log(squares)
+
     for name, values in sets._asdict().items():
         move = rng.normal(0, 1e-5, values.shape)
-        above, below = (
-            rows.deviance(sets._replace(**{name: values + k * move}))[0] for k in (1, -1)
-        )
+        above, below = (deviance(sets._replace(**{name: values + k * move})) for k in (1, -1))
         expected = np.atleast_2d(getattr(slopes, name) * move).sum(axis=0)
         assert_allclose((above - below) / 2, expected, rtol=1e-5, atol=1e-12)
 

@@ -23,14 +23,14 @@ from bayesspline.compiling import compiled, inlined, stack_memory
 
 type Order = tuple[int, ...]
 # At sorted distinct x: the gap before each, y, weights and places among the nodes; then each tie's
-# sum of squares and its degrees of freedom, or else nothing.
-type Rows = tuple[Floats, Floats, Floats, Floats, Floats, Floats]
+# sum of squares and its degrees of freedom, or else nothing; then the least lag.
+type Rows = tuple[Floats, Floats, Floats, Floats, Floats, Floats, float]
 
 
 class Gap(NamedTuple):
     """A gap and the row that ends it.
 
-    `lag` is its length, but inf before the first row. `place` and `middle` are among the nodes,
+    `lag` is its length for the noise, and huge before the first row. `place` and `middle` are among the nodes,
     `left` and `right` are y, and the last two are of the row's tie.
     """
 
@@ -170,11 +170,11 @@ def _between(values: Floats, first: int, lane: int, place: float) -> float:
 
 @inlined
 def _gap(rows: Rows, i: int) -> Gap:
-    gaps, y, w, place, scatter, dof = rows
+    gaps, y, w, place, scatter, dof, least_lag = rows
     before, tied = max(i - 1, 0), len(dof) > 0
     return Gap(
         gaps[i],
-        gaps[i] if i else np.inf,
+        max(gaps[i], least_lag) if i else 1e100,
         place[i],
         (place[before] + place[i]) / 2,
         y[before],
@@ -429,7 +429,7 @@ def _step_back(m: int, gap: Gap, record: Floats, memory: Floats, lane: int) -> N
     memory[lane + _BY_LEFT_SD * LANES] = 2 * weight * correlation * behind
     memory[lane + _BY_DIFFUSION * LANES] = df - precision * squares
     by_correlation = correlation * (weight * (ahead - correlation * behind) - 1) - behind
-    memory[lane + _BY_DECAY * LANES] -= 2 * weight * by_correlation * correlation * h
+    memory[lane + _BY_DECAY * LANES] -= 2 * weight * by_correlation * correlation * gap.lag
 
 
 @inlined

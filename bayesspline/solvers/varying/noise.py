@@ -26,21 +26,26 @@ def regress_noise(lags: Floats, decay: Floats) -> tuple[Floats, Floats, Floats]:
     return left * free[1] / joint, right * free[0] / joint, free[0] * free[1] / joint
 
 
-def lags(places: Places) -> Floats:
+def _stretch(series: Series, places: Places) -> Floats:
+    """The factor by which the noise lengthens the gap of each point."""
+    return np.maximum(series.least_lag / np.where(places.gap > 0, places.gap, np.inf), 1.0)
+
+
+def lags(series: Series, places: Places) -> Floats:
     """The distances from points to the knot before theirs, and to their own: inf if there is none.
 
     A point at a knot has no neighbours, since a new row there has noise of its own.
     """
     before = np.where(places.gap > 0, places.gap - places.back, np.inf)
     at_knot = np.minimum(before, np.abs(places.back)) <= 1e-9 * places.gap
-    return np.where(at_knot, np.inf, [before, np.abs(places.back)])
+    return np.where(at_knot, np.inf, [before, np.abs(places.back)]) * _stretch(series, places)
 
 
-def innovations(standardised: Floats, gaps: Floats, decay: float) -> Floats:
+def innovations(standardised: Floats, lags: Floats, decay: float) -> Floats:
     """Standardised noise less its regression on the value before, rescaled. The first is kept."""
     if decay == np.inf:
         return standardised
-    exponent = log_correlations(gaps[1:], np.array([decay]))[:, 0]
+    exponent = log_correlations(lags[1:], np.array([decay]))[:, 0]
     shocks = (standardised[1:] - np.exp(exponent) * standardised[:-1]) / np.sqrt(
         -np.expm1(2 * exponent)
     )
@@ -57,7 +62,7 @@ class NoisePrecision(NamedTuple):
     def of(cls, series: Series, sets: Hyperparameters) -> "NoisePrecision":
         """That of each set, in columns."""
         inverse = np.sqrt(series.weights[:, None]) * np.exp(-series.at(series.x, sets.log_sd))
-        exponent = log_correlations(np.append(np.inf, series.rows[0][1:]), sets.decay)
+        exponent = log_correlations(np.append(np.inf, series.lags()[1:]), sets.decay)
         correlation, weight = np.exp(exponent), -1 / np.expm1(2 * exponent)
         diagonal = (weight + np.roll(weight * correlation**2, -1, axis=0)) * inverse**2
         return cls(diagonal, -weight * correlation * inverse * np.roll(inverse, 1, axis=0))
@@ -77,12 +82,12 @@ class NewNoise:
     def __init__(self, series: Series, points: Floats) -> None:
         self._series, self._points = series, points
         places = Places.of(points, series.x, series.reach)
-        self._lags = lags(places)
+        self._lags = lags(series, places)
         free, beyond = np.isfinite(self._lags[1]), places.back < 0
         run = np.where(free, 2 * places.knot + beyond, -1)
         self._follows = free & (np.diff(run, prepend=-2) == 0)
         steps = np.maximum(np.diff(points, prepend=points[0]) / series.reach, 1e-150)
-        self._lags[0, self._follows] = steps[self._follows]
+        self._lags[0, self._follows] = (steps * _stretch(series, places))[self._follows]
         self._lags[1, self._follows & beyond] = np.inf
         both = np.maximum([places.knot - 1, places.knot], 0)
         self.neighbours, sides = np.unique(both, return_inverse=True)

@@ -77,6 +77,8 @@ class Series:
         The x between which the hyperparameters' logs are linear. They span x.
     penalty
         The derivative that is white noise, m.
+    median_gap
+        That between neighbouring x, on a range of 1.
     """
 
     x: Floats
@@ -86,6 +88,7 @@ class Series:
     dof: Floats
     nodes: Floats
     penalty: int
+    median_gap: float
 
     @classmethod
     def of(cls, x: Floats, y: Floats, weights: Floats, penalty: int) -> "Series":
@@ -93,7 +96,9 @@ class Series:
         some = np.linspace(0, len(x) - 1, min(len(x), 4097)).round().astype(np.intp)
         share = (some / some[-1] + (x[some] - x[0]) / (x[-1] - x[0])) / 2
         nodes = np.interp(np.linspace(0, 1, NODES), share, x[some])
-        return cls(x, y, weights, _NONE, _NONE, nodes, penalty)
+        stride = 1 + len(x) // 2**17
+        median_gap = float(np.median(x[1::stride] - x[:-1:stride]) / (x[-1] - x[0]))
+        return cls(x, y, weights, _NONE, _NONE, nodes, penalty, median_gap)
 
     def with_cases(self, knot: Ints, y: Floats, weights: Floats) -> "Series":
         """The same x with other cases, each at its place `knot`."""
@@ -129,13 +134,27 @@ class Series:
         """What the filter reads."""
         gaps = np.diff(self.x, prepend=self.x[0])
         gaps /= self.reach
-        return gaps, self.y, self.weights, self.places(self.x), self.scatter, self.dof
+        return (
+            gaps,
+            self.y,
+            self.weights,
+            self.places(self.x),
+            self.scatter,
+            self.dof,
+            self.least_lag,
+        )
 
-    @cached_property
-    def median_gap(self) -> float:
-        """That between neighbouring x, on a range of 1. A long series gives a sample of its gaps."""
-        gaps = self.rows[0][1:]
-        return float(np.median(gaps[:: 1 + len(gaps) // 2**17]))
+    @property
+    def least_lag(self) -> float:
+        """The noise takes no gap to be shorter than this, on a range of 1.
+
+        Otherwise one near-tie whose rows differ would rule out all correlation.
+        """
+        return 0.75 * self.median_gap
+
+    def lags(self, rows: slice = slice(None)) -> Floats:
+        """The gap before each row, as the noise takes it."""
+        return np.maximum(self.rows[0][rows], self.least_lag)
 
     @cached_property
     def counts(self) -> Floats:
