@@ -9,7 +9,7 @@ import pymc as pm
 import xarray as xr
 from many import curves
 from scale import render
-from timing import GRID, problem, seconds, show
+from timing import GRID, TEXTBOOK, problem, seconds, show
 
 import bayesspline as bsp
 from bayesspline.pymc import MarginalSpline, Spline, SplineCov, precondition
@@ -22,7 +22,7 @@ logging.getLogger("pymc").setLevel(logging.ERROR)
 
 def one_curve(n):
     x, y = problem(n)
-    post, basis = bsp.fit(x, y), bsp.BSpline(n_basis=40).with_knots(x)
+    post, basis = bsp.fit(x, y, **TEXTBOOK), bsp.BSpline(n_basis=40).with_knots(x)
     design, omega = basis.design(x), basis.omega()
     comparison = bsp.compare(x, y)
     return {
@@ -109,7 +109,7 @@ def components(n):
 
 
 def many_curves(n):
-    many = bsp.fit_many(*curves(n, 50))
+    many = bsp.fit_many(*curves(n, 50), **TEXTBOOK)
     return {
         "`fit_many`'s `sd`, `prob_rising`": lambda: (many.sd(), many.prob_rising()),
         "its `summary`": many.summary,

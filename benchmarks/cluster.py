@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 from many import curves
-from timing import GRID, problem, show
+from timing import GRID, TEXTBOOK, problem, show
 
 import bayesspline as bsp
 
@@ -40,7 +40,7 @@ def in_memory(count, gaps):
     y = np.empty((count, POINTS))
     da.store(lazy_curves(count, gaps), y, scheduler="synchronous")
     start = time.perf_counter()
-    bsp.fit_many(X, y, workers=2).mean()
+    bsp.fit_many(X, y, workers=2, **TEXTBOOK).mean()
     return time.perf_counter() - start, peak()
 
 
@@ -69,7 +69,7 @@ def table():
         for gaps in 0.0, 0.2:
             size = f"{count:,} curves" + ", own gaps" * bool(gaps)
             yield "`fit_many`, mean, in memory, 2 threads", size, *in_new_process(count, gaps)
-            many = bsp.fit_many(X, lazy_curves(count, gaps))
+            many = bsp.fit_many(X, lazy_curves(count, gaps), **TEXTBOOK)
             yield "`fit_many`, band, 2 workers", size, *on_cluster(many.band().upper.max().compute)
     for rows in 10**7, 10**8:
         with tempfile.TemporaryDirectory() as folder:

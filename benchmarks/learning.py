@@ -5,11 +5,10 @@ With R, it is also set against mgcv's adaptive smooth.
 
 import numpy as np
 from scipy.signal import lfilter
-from timing import r_numbers, show
+from timing import TEXTBOOK, r_numbers, show
 
 import bayesspline as bsp
 
-TEXTBOOK = {"noise": "constant", "adaptive": False}
 REPEATS = 20
 EVEN = {
     "line": lambda x: 2 * x,

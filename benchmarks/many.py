@@ -1,9 +1,11 @@
 """`fit_many` beside a loop over R's smooth.spline, on one core and on two."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import xarray as xr
-from timing import r_seconds, seconds, show
+from timing import TEXTBOOK, r_seconds, seconds, show
 
 import bayesspline as bsp
 
@@ -15,12 +17,12 @@ for (i in seq_len(ncol(Y))) {{
 """
 
 
-def curves(count, points, own_x=False, seed=2027):
+def curves(count, points, own_x=False, height=1, seed=2027):
     """Sines with a bump, each with its own frequency, phase and noise, at sorted uniform x."""
     rng = np.random.default_rng(seed)
     x = np.sort(rng.random((count, points) if own_x else points))
     rate, phase, noise = rng.uniform([4, 0, 0.1], [12, 6, 0.5], (count, 3)).T[..., None]
-    bump = np.exp(-200 * (x - 0.5) ** 2)
+    bump = height * np.exp(-200 * (x - 0.5) ** 2)
     return x, np.sin(rate * x + phase) + bump + noise * rng.normal(size=(count, points))
 
 
@@ -66,6 +68,10 @@ def rows(count, points, all_jobs):
                 lambda **k: bsp.fit_many(x, gaps, basis=basis, **k).mean(),
             ),
         }
+    jobs = {name: (peer, partial(job, **TEXTBOOK)) for name, (peer, job) in jobs.items()}
+    sines = curves(count, points, height=0)[1]
+    jobs["the default, no bump, mean"] = shared, lambda **k: bsp.fit_many(x, sines, **k).mean()
+    jobs["the default, mean"] = shared, lambda **k: bsp.fit_many(x, y, **k).mean()
     for name, (peer, job) in jobs.items():
         one, two = seconds(job), seconds(lambda job=job: job(workers=2))
         yield name, f"{count:,} of {points:,}", 1e3 * one, 1e3 * peer, peer / one, one / two

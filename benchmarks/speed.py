@@ -2,7 +2,7 @@
 
 import numpy as np
 from hpspline import HPSpline
-from timing import GRID, problem, r_seconds, seconds, show
+from timing import GRID, TEXTBOOK, problem, r_seconds, seconds, show
 
 import bayesspline as bsp
 
@@ -17,11 +17,12 @@ def against_r(n):
     order = np.random.default_rng(0).permutation(n)
     shuffled = x[order], y[order]
     jobs = {
-        "posterior, mean": lambda: bsp.fit(x, y).mean(GRID),
-        "posterior, band": lambda: bsp.fit(x, y).band(GRID),
-        "posterior, mean, unsorted x": lambda: bsp.fit(*shuffled).mean(GRID),
-        "posterior, mean, `penalty=1`": lambda: bsp.fit(x, y, penalty=1).mean(GRID),
-        "posterior, mean, `penalty=3`": lambda: bsp.fit(x, y, penalty=3).mean(GRID),
+        "the default fit, band": lambda: bsp.fit(x, y).band(GRID),
+        "textbook, mean": lambda: bsp.fit(x, y, **TEXTBOOK).mean(GRID),
+        "textbook, band": lambda: bsp.fit(x, y, **TEXTBOOK).band(GRID),
+        "textbook, mean, unsorted x": lambda: bsp.fit(*shuffled, **TEXTBOOK).mean(GRID),
+        "textbook, mean, `penalty=1`": lambda: bsp.fit(x, y, penalty=1, **TEXTBOOK).mean(GRID),
+        "textbook, mean, `penalty=3`": lambda: bsp.fit(x, y, penalty=3, **TEXTBOOK).mean(GRID),
         '`lam="gcv"`, mean': lambda: bsp.fit(x, y, lam="gcv").mean(GRID),
     }
     peer = r_seconds(SMOOTH_SPLINE, x=x, y=y)

@@ -14,6 +14,7 @@ GRID = np.linspace(0, 1, 200)
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 os.environ.update(ONE_THREAD)
 ROUNDS = 3
+TEXTBOOK = {"noise": "constant", "adaptive": False}
 
 
 def problem(n, seed=2027):
