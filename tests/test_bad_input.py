@@ -88,7 +88,13 @@ CALLS = {
     "Spline": (
         Spline,
         {"name": "f", "x": X, "prior_scale": 1},
-        {"name": "text", "x": "short", "center": "0", "groups": "texts zeros huge tiny"},
+        {
+            "name": "text",
+            "x": "short",
+            "center": "0",
+            "dims": "text empty",
+            "groups": "texts zeros huge tiny",
+        },
     ),
     "MarginalSpline": (
         MarginalSpline,

@@ -11,7 +11,7 @@ from bayesspline.additive.learning import find
 from bayesspline.additive.sampled import SampledModel, SampledPredictor
 from bayesspline.arrays import Floats
 from bayesspline.curves.component import Domain, SampledCurve
-from bayesspline.curves.sampled import SampledDistribution, SampledSpline
+from bayesspline.curves.sampled import SampledDistribution, SampledSpline, fingerprint
 from bayesspline.data.columns import read_column
 from bayesspline.data.groups import read_labels
 from bayesspline.data.query import Query
@@ -109,7 +109,8 @@ class SampledTerm:
     ) -> SampledCurve:
         x, basis = self._values.x, self.smooth.basis
         rows = Query.of(read_column(basis.axis.restore(x), "x"), x)
-        domain = Domain(rows, basis.axis, (self.smooth.x_label, label), basis)
+        draws = fingerprint(self.model.predictors[0].coef[0]), self.smooth.x_label
+        domain = Domain(rows, basis.axis, (self.smooth.x_label, label), basis, draws)
         return SampledCurve(SampledDistribution(splines), domain, scalars, points=points)
 
     def _level_effect(self, level: Any) -> Floats:

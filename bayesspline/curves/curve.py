@@ -405,6 +405,9 @@ class Curve(ABC):
         polynomial.x = polynomial.x + self._axis.epoch_offset
         return polynomial
 
+    def _plotted_range(self) -> tuple[float, float]:
+        return self._range(None, None)
+
     def _plotted_band(self, x: Any, **options: Any) -> Band:
         return self.band(x, **options)
 
@@ -443,7 +446,7 @@ class Curve(ABC):
         from bayesspline.curves import plots
 
         if x is None:
-            x = self._axis.restore(self._grid(*self._range(None, None)))
+            x = self._axis.restore(self._grid(*self._plotted_range()))
         band = self._plotted_band(x, prob=prob, kind=kind, simultaneous=simultaneous, deriv=deriv)
         scatter = self._scatter() if arguments.flag("data", data) and not deriv else None
         return plots.curve(ax, band, scatter, self._axis, self._labels, deriv, color, label)

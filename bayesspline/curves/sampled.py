@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -120,34 +121,44 @@ class SampledSpline:
         return np.asarray(self.ppform.integrals(a, b) @ self.coef + ends[1] - ends[0])
 
 
-@dataclass(frozen=True)
-class SampledDistribution:
-    """A `CurveDistribution` from equally weighted draws of a sum of splines."""
+class DrawnDistribution(ABC):
+    """A `CurveDistribution` from equally weighted draws, which `at` evaluates."""
 
-    splines: tuple[SampledSpline, ...]
     sigma: Floats | None = None
 
     @property
+    @abstractmethod
     def smoothness(self) -> float:
-        return max(spline.ppform.degree for spline in self.splines)
+        """The highest derivative that the draws have."""
 
     @property
+    @abstractmethod
     def size(self) -> int:
-        return int(self.splines[0].coef.shape[1])
+        """The number of draws."""
 
-    def _at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
-        return reduce(np.add, (spline.at(points, deriv, draws) for spline in self.splines))
+    @property
+    @abstractmethod
+    def breaks(self) -> Floats:
+        """The sorted points between which the draws are smooth."""
+
+    @abstractmethod
+    def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        """Some draws' values, of shape (points, draws)."""
+
+    @abstractmethod
+    def integral(self, a: float, b: float, sign: float) -> Marginal:
+        """As `CurveDistribution.integral`."""
+
+    @abstractmethod
+    def polynomial(self) -> "PPoly":
+        """As `CurveDistribution.polynomial`."""
+
+    def mean(self, points: Floats, deriv: int) -> Floats:
+        return np.concatenate([values.mean(axis=1) for _, values in self._chunks(points, deriv)])
 
     def _chunks(self, points: Floats, deriv: int) -> Iterator[tuple[slice, Floats]]:
         for where in track(slices(len(points), 8 * CHUNK // self.size), "Evaluating"):
-            yield where, self._at(points[where], deriv)
-
-    def mean(self, points: Floats, deriv: int) -> Floats:
-        means = (
-            spline.ppform.evaluate(points, spline.coef.mean(axis=1, keepdims=True), deriv)[:, 0]
-            for spline in self.splines
-        )
-        return reduce(np.add, means)
+            yield where, self.at(points[where], deriv)
 
     def sd(self, points: Floats, deriv: int) -> Floats:
         return np.concatenate([values.std(axis=1) for _, values in self._chunks(points, deriv)])
@@ -181,13 +192,43 @@ class SampledDistribution:
         for batch in slices(len(chosen), max(16 * CHUNK // len(points), 16)):
             node = chosen[batch]
             sigma = np.zeros(len(node)) if self.sigma is None else self.sigma[node]
-            yield Batch(self._at(points, deriv, node), sigma, node)
+            yield Batch(self.at(points, deriv, node), sigma, node)
+
+    def difference(self, a: float, b: float, sign: float) -> Marginal:
+        return Sampled(sign * np.diff(self.at(np.array([a, b]), 0), axis=0))
+
+
+@dataclass(frozen=True)
+class SampledDistribution(DrawnDistribution):
+    """Draws of a sum of splines."""
+
+    splines: tuple[SampledSpline, ...]
+    sigma: Floats | None = None
+
+    @property
+    def smoothness(self) -> float:
+        return max(spline.ppform.degree for spline in self.splines)
+
+    @property
+    def size(self) -> int:
+        return int(self.splines[0].coef.shape[1])
+
+    @property
+    def breaks(self) -> Floats:
+        return np.unique(np.concatenate([spline.ppform.breaks for spline in self.splines]))
+
+    def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        return reduce(np.add, (spline.at(points, deriv, draws) for spline in self.splines))
+
+    def mean(self, points: Floats, deriv: int) -> Floats:
+        means = (
+            spline.ppform.evaluate(points, spline.coef.mean(axis=1, keepdims=True), deriv)[:, 0]
+            for spline in self.splines
+        )
+        return reduce(np.add, means)
 
     def integral(self, a: float, b: float, sign: float) -> Marginal:
         return Sampled(sign * reduce(np.add, (spline.integral(a, b) for spline in self.splines)))
-
-    def difference(self, a: float, b: float, sign: float) -> Marginal:
-        return Sampled(sign * np.diff(self._at(np.array([a, b]), 0), axis=0))
 
     def polynomial(self) -> "PPoly":
         from scipy.interpolate import PPoly
@@ -213,3 +254,8 @@ def choose_draws(held: int, size: int, rng: int | np.random.Generator | None) ->
     With no seed the choice is always the same, so that the curves of one model are joint.
     """
     return np.resize(np.random.default_rng(0 if rng is None else rng).permutation(held), size)
+
+
+def fingerprint(draws: Floats) -> int:
+    """A number that tells one set of draws from another."""
+    return zlib.crc32(np.ascontiguousarray(draws).tobytes())

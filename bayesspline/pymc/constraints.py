@@ -1,5 +1,6 @@
 """Monotone and convex curves."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,15 @@ from bayesspline.basis.base import Basis
 from bayesspline.basis.spaces import SplineSpace
 from bayesspline.basis.splines import BSpline
 from bayesspline.data import arguments
+from bayesspline.solvers.spectral.modes import Modes
 
 # The derivative that each constraint bounds, and its sign.
 CONSTRAINTS = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 
 
-def penalty_for(constraint: Any, basis: Any, penalty: Any, groups: Any) -> Any:
+def penalty_for(constraint: Any, basis: Any, penalty: Any) -> Any:
     """Check the argument `constraint`, and return the penalty that goes with it."""
     order = CONSTRAINTS[arguments.one_of("constraint", constraint, CONSTRAINTS)][0]
-    if groups is not None:
-        raise ValueError("constraint= is for a single curve, so it cannot go with groups=.")
     return order + 1 if penalty is None and getattr(basis, "degree", 3) > order else penalty
 
 
@@ -37,21 +37,61 @@ def check(constraint: str, basis: Basis) -> None:
         )
 
 
-def constrain(
-    coef: Any, constraint: str, basis: Basis, flat: Floats, gram: Floats, scale: float
-) -> Any:
-    """Pass the B-spline coefficients of a derivative through a softplus.
+@dataclass(frozen=True)
+class Unconstrained:
+    """The absence of a `Constraint`."""
+
+    def apply(self, coef: Any) -> Any:
+        return coef
+
+    def undo(self, coef: Any) -> Any:
+        return coef
+
+    def log_jacobian(self, coef: Any) -> Any:
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """A softplus on the B-spline coefficients of a derivative. Coefficients are on the last axis.
 
     Where the derivative is clearly of the right sign, the curve keeps its shape. Its mean over
-    the rows, and for convexity its trend, stay as they are. `flat` holds those polynomials,
-    orthonormal under `gram`, and `scale` is the size of the curve's variation.
+    the rows, and for convexity its trend, stay as they are.
     """
-    order, sign = CONSTRAINTS[constraint]
-    space = basis.space
-    assert isinstance(space, SplineSpace)
-    derivative = (
-        sign * space.derivative_coefficients(order) * (np.ptp(basis.breaks) / 2) ** order / scale
-    )
-    integral = np.linalg.pinv(derivative)
-    integral -= flat[:, :order] @ flat[:, :order].T @ gram @ integral
-    return coef + integral @ pt.softplus(-(derivative @ coef))
+
+    derivative: Floats
+    integral: Floats
+
+    @classmethod
+    def of(
+        cls, constraint: str, basis: Basis, points: Floats, counts: Floats, scale: float
+    ) -> "Constraint":
+        """That for `counts` rows at some points, and a curve that varies by about `scale`."""
+        (order, sign), space = CONSTRAINTS[constraint], basis.space
+        assert isinstance(space, SplineSpace)
+        unit = sign * (np.ptp(basis.breaks) / 2) ** order / scale
+        derivative, design = unit * space.derivative_coefficients(order), space.design(points)
+        # The polynomials that are kept, which are orthonormal over the rows.
+        flat = Modes.of(basis, points, counts).unpenalised[:, :order]
+        integral = np.linalg.pinv(derivative)
+        integral -= flat @ flat.T @ (design.T * (counts / counts.sum()) @ design) @ integral
+        return cls(derivative, integral)
+
+    def apply(self, coef: Any) -> Any:
+        """The constrained coefficients, of a tensor or an array."""
+        negated = -(coef @ self.derivative.T)
+        lift = np.logaddexp(0, negated) if isinstance(negated, np.ndarray) else pt.softplus(negated)
+        return coef + lift @ self.integral.T
+
+    def _log_slopes(self, coef: Any) -> Any:
+        """The logs of the softplus's slopes where it gives these coefficients."""
+        return pt.log1mexp(-pt.maximum(coef @ self.derivative.T, 1e-300))
+
+    def undo(self, coef: Any) -> Any:
+        """The inverse of `apply`."""
+        return coef + self._log_slopes(coef) @ self.integral.T
+
+    def log_jacobian(self, coef: Any) -> Any:
+        """That of `apply` where it gives these coefficients, and inf if it gives none such."""
+        broken = pt.any(coef @ self.derivative.T < -1e-9)
+        return pt.switch(broken, np.inf, self._log_slopes(coef).sum())

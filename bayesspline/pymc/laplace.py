@@ -7,6 +7,7 @@ coordinates, so it need not be precise.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from scipy.optimize import minimize
 from bayesspline.arrays import Floats
 from bayesspline.progress import track
 from bayesspline.pymc import tensors
-from bayesspline.pymc.blocks import Block
+from bayesspline.pymc.prior import CoefficientPrior
 from bayesspline.solvers.mixed.conditionals import Conditional, Quadratic, times
 
 _ROUNDS = 20
@@ -31,6 +32,21 @@ _VAGUE = 1e-6
 _PROBE = 0.3
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Block `number` of a model's variable, with its sd."""
+
+    variable: Any
+    number: int
+    prior: CoefficientPrior
+    sd: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of its modes."""
+        return *self.prior.lead, self.prior.blocks[self.number].width
+
+
 class Laplace:
     """The approximation for a model whose blocks are in the centred form.
 
@@ -40,11 +56,11 @@ class Laplace:
         Each block's prior precision at the centre.
     """
 
-    def __init__(self, model: pm.Model, splines: Sequence[Sequence[Block]]) -> None:
+    def __init__(self, model: pm.Model, splines: Sequence[Sequence[Part]]) -> None:
         self._grouped = [spline for spline in splines if len(spline[0].shape) > 1]
         self._single = [spline for spline in splines if len(spline[0].shape) == 1]
         start = tensors.initial_point(model)
-        own = [block.z for block in self.blocks]
+        own = [spline[0].variable for spline in splines]
         self._point = np.concatenate(
             [np.ravel(start[value.name]) for value in model.value_vars]
         ).astype(float)
@@ -53,20 +69,37 @@ class Laplace:
             rv: np.arange(end - start[value.name].size, end).reshape(start[value.name].shape)
             for rv, value, end in zip(model.free_RVs, model.value_vars, ends, strict=True)
         }
-        self._places |= {block: self._places[block.z] for block in self.blocks}
+        self._places |= {
+            block: block.prior.split(self._places[block.variable])[block.number]
+            for block in self.blocks
+        }
         others = [rv for rv in model.free_RVs if rv not in own and rv.dtype.startswith("float")]
         self._sort_parameters(model, others, own)
         self._compile(model, own)
-        self._steps = np.full(len(self._point), 1e-6)
+        # Finite differences need longer steps in single precision.
+        self._step = 3e-2 if pytensor.config.floatX == "float32" else 1e-4
+        self._steps = np.full(len(self._point), self._step / 100)
+        # A prior that depends on another spline could make two follow each other.
+        self._linked = bool(set(own) & set(ancestors([block.sd for block in self.blocks])))
         for block, sd in self._prior_sds().items():
             self._steps[self._places[block]] *= sd
 
     @property
-    def _shared(self) -> list[Block]:
+    def _shared(self) -> list[Part]:
         return [block for spline in self._single for block in spline]
 
     @property
-    def blocks(self) -> list[Block]:
+    def splines(self) -> list[Sequence[Part]]:
+        """Each variable's blocks, after those that they are conditioned on."""
+        return [*self._single, *self._grouped]
+
+    def centre(self, part: Any) -> Floats:
+        """A block's modes at the centre, or a variable's value as a vector."""
+        places = self._places[part]
+        return np.asarray(self._point[places if isinstance(part, Part) else places.ravel()])
+
+    @property
+    def blocks(self) -> list[Part]:
         """Every block, each after those that it is conditioned on."""
         return self._shared + [block for spline in self._grouped for block in spline]
 
@@ -95,25 +128,30 @@ class Laplace:
         point, with_prior = pt.dvector(), pt.dscalar()
         terms = dict(zip(model.basic_RVs + model.potentials, model.logp(sum=False), strict=True))
         total: Any = sum(
-            term.sum() * (with_prior if rv in own else 1) for rv, term in terms.items()
+            tensors.plain(term).sum() * (with_prior if rv in own else 1)
+            for rv, term in terms.items()
         )
         parts = {
-            value: pt.specify_shape(
-                point[places.flat[0] : places.flat[-1] + 1].reshape(places.shape), places.shape
-            ).astype(value.dtype)
+            value: value.type.filter_variable(
+                pt.specify_shape(
+                    point[places.flat[0] : places.flat[-1] + 1].reshape(places.shape), places.shape
+                ).astype(value.dtype)
+            )
             for value, places in (
                 (model.rvs_to_values[rv], self._places[rv]) for rv in model.free_RVs
             )
         }
         self._compiled_blocks = self.blocks
-        sds = model.replace_rvs_by_values([block.sd for block in self.blocks])
+        sds = model.replace_rvs_by_values(
+            [block.sd * np.ones(block.shape) for block in self.blocks]
+        )
         total, *sds = pytensor.graph.graph_replace([total, *sds], parts, strict=False)
         self._density = pm.compile(
             [point, with_prior], [total, pt.grad(total, point)], mode=tensors.INTERPRETED
         )
         self._sds = pm.compile([point], sds, mode=tensors.INTERPRETED, on_unused_input="ignore")
 
-    def _prior_sds(self) -> dict[Block, Floats]:
+    def _prior_sds(self) -> dict[Part, Floats]:
         return dict(zip(self._compiled_blocks, self._sds(self._point), strict=True))
 
     def _indices(self, parts: Sequence[Any]) -> np.ndarray:
@@ -124,36 +162,31 @@ class Laplace:
     def widths(self, parts: Sequence[Any]) -> list[int]:
         """The number of coefficients that each block or variable adds to a conditional."""
         return [
-            part.shape[-1] if isinstance(part, Block) else self._places[part].size for part in parts
+            part.shape[-1] if isinstance(part, Part) else self._places[part].size for part in parts
         ]
 
-    def earlier(self, block: Block) -> list[Any]:
+    def earlier(self, block: Part) -> list[Any]:
         """The variables and blocks on which a block is conditioned."""
         own = next((spline for spline in self._grouped if block in spline), [])
         chain = [*self._linear, *self._shared, *own]
         return chain[: next(k for k, part in enumerate(chain) if part is block)]
 
     def couplings(
-        self, block: Block, conditionals: dict[Any, Conditional]
-    ) -> Iterator[tuple[Any, Floats, Floats, bool]]:
-        """Each earlier part, its centre, its coupling to a block, and whether that matters."""
+        self, block: Part, conditionals: dict[Any, Conditional]
+    ) -> Iterator[tuple[Any, Floats, bool]]:
+        """Each earlier part, its coupling to a block, and whether that matters."""
         conditional, earlier = conditionals[block], self.earlier(block)
         matrices = np.split(
             conditional.coupling, np.cumsum(self.widths(earlier), dtype=int), axis=-1
         )
         for part, matrix in zip(earlier, matrices, strict=False):
-            places, matters = self._places[part], True
-            if isinstance(part, Block):  # Compare one prior sd of it with this block's own sd.
+            matters = True
+            if isinstance(part, Part):  # Compare one prior sd of it with this block's own sd.
                 reach = times(np.abs(matrix), self.priors[part] ** -0.5) / np.sqrt(
                     conditional.curvature + 1
                 )
-                matters = bool(reach.max() > 0.02)
-            yield (
-                part,
-                self._point[places if isinstance(part, Block) else places.ravel()],
-                np.ascontiguousarray(matrix),
-                matters,
-            )
+                matters = bool(reach.max() > 0.02) and not self._linked
+            yield part, np.ascontiguousarray(matrix), matters
 
     def _curvature(self, places: np.ndarray, gradient: Floats) -> Floats:
         """Minus the change in the gradient when the coefficients at `places` all move."""
@@ -167,7 +200,7 @@ class Laplace:
         point = self._point
         shared = self._indices([*self._linear, *self._shared])
         self.priors = {
-            block: block.prior_precision(sd, point[self._places[block]])
+            block: block.prior.blocks[block.number].precision(sd, point[self._places[block]])
             for block, sd in self._prior_sds().items()
         }
         gradient = self._density(point, 0.0)[1]
@@ -201,11 +234,11 @@ class Laplace:
         """Keep the steps of the finite differences well below a conditional sd."""
         sharp = np.abs(curvature) > 0
         self._steps[places[sharp]] = np.minimum(
-            1e-4 * np.abs(curvature[sharp]) ** -0.5, 100 * self._steps[places[sharp]]
+            self._step * np.abs(curvature[sharp]) ** -0.5, 100 * self._steps[places[sharp]]
         )
 
     def _group_quadratic(
-        self, spline: Sequence[Block], shared: np.ndarray, rows: Floats, gradient: Floats
+        self, spline: Sequence[Part], shared: np.ndarray, rows: Floats, gradient: Floats
     ) -> Quadratic:
         """Each group's part of the likelihood. Groups do not interact, so all move at once."""
         places = np.hstack([self._places[block] for block in spline])
@@ -228,7 +261,7 @@ class Laplace:
             places = self._indices(self._linear) if key is None else self._places[key]
             values = [
                 point[self._places[part]]
-                if isinstance(part, Block)
+                if isinstance(part, Part)
                 else point[self._places[part]].ravel()
                 for part in (self.earlier(key) if key else [])
             ]
@@ -307,7 +340,7 @@ class Laplace:
         self._point[self._rest] = best.x
         return float(before - best.fun)
 
-    def _move(self, conditionals: dict[Any, Conditional], block: Block, index: int) -> Floats:
+    def _move(self, conditionals: dict[Any, Conditional], block: Part, index: int) -> Floats:
         """One conditional sd along a coordinate of a block, with the later blocks following."""
         normals = np.zeros(len(self._point))
         middle = self._draw(conditionals, normals)
@@ -323,19 +356,17 @@ class Laplace:
         slope = (2 * here - ahead - behind) / (_PROBE**2 * curvature)
         return slope if curvature > 1e-4 and np.isfinite(slope).all() else np.zeros(len(move))
 
-    def sensitivities(
-        self, conditionals: dict[Any, Conditional]
-    ) -> dict[Block, list[tuple[Any, Floats, Floats]]]:
+    def sensitivities(self, conditionals: dict[Any, Conditional]) -> dict[Part, dict[Any, Floats]]:
         """What scales each block's curvature: noise parameters, and earlier curves.
 
-        Each comes with its value at the centre, and the slopes in it of the log curvatures.
+        Each comes with the slopes in it of the log curvatures.
         """
-        found: dict[Block, list[tuple[Any, Floats, Floats]]] = {}
+        found: dict[Part, dict[Any, Floats]] = {}
         moves = {
             block: np.array([self._move(conditionals, block, k) for k in range(block.shape[-1])])
             for block in self.blocks
         }
-        for spline in [*self._single, *self._grouped]:
+        for spline in self.splines:
             curves = (
                 self._shared[: self._shared.index(spline[0])]
                 if spline in self._single
@@ -343,14 +374,19 @@ class Laplace:
             )
             for block in spline:
                 slopes = np.array([self._log_slope(move) for move in moves[block]])
-                found[block] = []
-                for part in [*self._noises, *curves]:
+                found[block] = {}
+                for part in self._noises if self._linked else [*self._noises, *curves]:
                     places = self._places[part].ravel()
                     # The change over one posterior sd, which for a noise parameter is below 0.3.
                     steps = moves[part][:, places] if part in curves else np.full((1, 1), 0.3)
                     effect = np.linalg.norm(slopes[:, places] @ steps.T, axis=1, keepdims=True)
                     if effect.max() > 0.05:
-                        found[block].append(
-                            (part, self._point[places], slopes[:, places] / np.maximum(effect, 1))
-                        )
+                        found[block][part] = _levelled(slopes[:, places] / np.maximum(effect, 1))
         return found
+
+
+def _levelled(slopes: Floats) -> Floats:
+    """A Gaussian sigma has the same slope for every mode that the data see, so give it to all."""
+    seen = slopes[slopes != 0]
+    alike = slopes.shape[1] == 1 and np.ptp(seen) < 0.1
+    return np.full_like(slopes, np.median(seen)) if alike else slopes

@@ -1,6 +1,7 @@
 """`MarginalSpline`: a Gaussian likelihood with the curve integrated out."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayesspline.curves.curve import Seed
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.data.observations import Observations, Rows
-from bayesspline.pymc import tensors
+from bayesspline.pymc import tensors, traces
 from bayesspline.pymc.integrated import AllKnots, InBasis
 from bayesspline.single.fitting import state_order
 from bayesspline.smoothing import loo
@@ -158,13 +159,7 @@ class MarginalSpline:
 
     def _draws(self, idata: Any) -> Parameters:
         parameters = [pt.atleast_1d(value) for value in (self._mu, self._precision, self._variance)]
-        size = (
-            idata.posterior.sizes["chain"] * idata.posterior.sizes["draw"]
-            if hasattr(idata, "posterior")
-            else 0
-        )
-        if not size:
-            raise TypeError("idata must be the result of pm.sample, with a posterior group.")
+        size = idata.posterior.sizes["chain"] * idata.posterior.sizes["draw"]
         y = self._y[self._order]
         theirs = getattr(idata, "observed_data", {}).get(self.variable.name, y)
         # The tolerance allows for a trace in single precision.
@@ -187,10 +182,11 @@ class MarginalSpline:
         Parameters
         ----------
         idata
-            The result of `pm.sample`, fresh or read from a file.
+            The result of `pm.sample`, fresh or read from a file, or a point from `pm.find_MAP`.
         rng
             With a basis, the seed for drawing its coefficients.
         """
+        idata = tensors.as_trace(idata)
         draws = self._draws(idata)
         names = [key for key, value in self._scalars.items() if not value.ndim]
         scalars = dict(
@@ -204,7 +200,7 @@ class MarginalSpline:
         distribution = self._curve.distribution(draws, np.random.default_rng(rng))
         return SampledCurve(
             distribution,
-            self._domain,
+            replace(self._domain, draws=traces.identity(idata)),
             scalars,
             points=points,
             predicts=self._plain and not self._precision.ndim,
@@ -225,7 +221,7 @@ class MarginalSpline:
         """
         import xarray as xr
 
-        draws, rng = self._draws(idata), np.random.default_rng(rng)
+        draws, rng = self._draws(idata := tensors.as_trace(idata)), np.random.default_rng(rng)
         arguments.refuse_large_matrix(
             3 * draws.size, len(self._y), "The draws at every row (thin the trace)"
         )

@@ -1,40 +1,41 @@
 """`precondition`: fitting the sampler's coordinates to the likelihood."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
 from bayesspline.arrays import Floats
 from bayesspline.pymc import tensors
-from bayesspline.pymc.blocks import Block, registry
-from bayesspline.pymc.laplace import Laplace
-from bayesspline.solvers.mixed.conditionals import times
+from bayesspline.pymc.coordinates import Centred, Coordinates
+from bayesspline.pymc.fitted import Fitted, Move, Source
+from bayesspline.pymc.laplace import Laplace, Part
+from bayesspline.solvers.mixed.conditionals import Conditional, times
 
 
 def precondition() -> None:
-    """Fit the coordinates of every `Spline` in the model to its likelihood.
+    """Fit the sampler's coordinates for every `Spline` in the model to its likelihood.
 
     Call it inside the model, after the likelihood. Each coefficient is then sampled as its
     conditional mean plus its conditional sd times z, where both follow the current amplitude and
-    noise. That is a change of variables: priors, posterior and names stay as they are. Call it
-    again after giving the model new data to fit.
+    noise. Only the sampler sees that: the model's variables and graph stay as they are. Call it
+    again after giving the model new data to fit, and in a model that you derive from it to sample.
     """
     model = tensors.current_model("precondition").root
-    splines = registry(model)
     if not (model.observed_RVs or model.potentials):
         raise ValueError(
             "precondition() fits the model's likelihood, so call it after adding that."
         )
-    blocks = [block for spline in splines for block in spline]
-    if not blocks:
+    variables = [
+        rv for rv in model.free_RVs if isinstance(model.rvs_to_transforms[rv], Coordinates)
+    ]
+    if not variables:
         return
     try:
-        for block in blocks:
-            block.move(np.zeros(block.shape), np.ones(block.shape), np.eye(block.shape[-1]))
-        with np.errstate(all="ignore"):
+        with _centred(model, variables) as splines, np.errstate(all="ignore"):
             laplace = Laplace(model, splines)
             laplace.converge()
             conditionals = laplace.conditionals()
@@ -42,39 +43,88 @@ def precondition() -> None:
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         warnings.warn(f"precondition() left the model as it was: {error}.", stacklevel=2)
         return
-    finally:
-        for block in blocks:
-            block.reset()
-    for block in laplace.blocks:
-        conditional, rotation = conditionals[block], conditionals[block].rotation
-        changes = (
-            _dot(slopes, model, part, centre) for part, centre, slopes in sensitivities[block]
+    # Each spline follows only those before it, whose coordinates are by then in place.
+    for spline in laplace.splines:
+        rv, sources = spline[0].variable, _Sources(model, laplace)
+        moves = [
+            _move(laplace, part, conditionals, sensitivities[part], sources) for part in spline
+        ]
+        prior = model.rvs_to_transforms[rv].prior
+        model.rvs_to_transforms[rv] = Fitted(
+            prior, moves, sources.found, rv, model.rvs_to_values[rv]
         )
-        curvature_factor = pt.exp(sum(changes, pt.as_tensor(np.float64(0))))
-        if block.common_sd is None:
-            prior = times(rotation.mT**2, laplace.priors[block] if block.heavy else block.sd**-2)
-        else:
-            prior = (rotation**2).sum(axis=-2) / block.common_sd**2
-        precision, pull = curvature_factor * conditional.curvature + prior, conditional.pull
-        for part, centre, matrix, matters in laplace.couplings(block, conditionals):
-            pull = pull - times(matrix, _value(model, part) if matters else centre)
-        block.move(curvature_factor * pull / precision, precision**-0.5, rotation)
 
 
-def _dot(slopes: Floats, model: pm.Model, part: Any, centre: Floats) -> Any:
-    """slopes @ (part - centre), with no matrix product for a scalar: each costs time to compile."""
-    if isinstance(part, Block) or part.ndim:
-        return slopes @ (_value(model, part) - centre)
-    # A Gaussian sigma has the same slope for every coefficient that the data see.
-    seen = slopes[slopes != 0]
-    slope = np.median(seen) if np.ptp(seen) < 0.1 else slopes[:, 0]
-    return slope * (_value(model, part, flat=False) - centre[0])
+@contextmanager
+def _centred(model: pm.Model, variables: list[Any]) -> Iterator[list[list[Part]]]:
+    """Each variable's blocks, for as long as the model's values are their modes."""
+    before = {rv: model.rvs_to_transforms[rv] for rv in variables}
+    try:
+        for rv, coordinates in before.items():
+            model.rvs_to_transforms[rv] = Centred(coordinates.prior)
+        yield [
+            [Part(rv, number, own.prior, sd) for number, sd in enumerate(own.sds(rv.owner.inputs))]
+            for rv, own in before.items()
+        ]
+    finally:
+        for rv, coordinates in before.items():
+            model.rvs_to_transforms[rv] = coordinates
 
 
-def _value(model: pm.Model, part: Any, flat: bool = True) -> Any:
-    """A block's coefficients, or a variable as the flat vector that the sampler sees."""
-    if isinstance(part, Block):
-        return part.coef
-    transform = model.rvs_to_transforms[part]
-    value = part if transform is None else transform.forward(part, *part.owner.inputs)
-    return value.ravel() if flat else value
+class _Sources:
+    """The blocks and other variables that one spline follows."""
+
+    def __init__(self, model: pm.Model, laplace: Laplace) -> None:
+        self._model, self._laplace = model, laplace
+        self._parts: list[Any] = []
+        self.found: list[Source] = []
+
+    def number(self, part: Any) -> int:
+        """The place of a block or a variable in `found`, to which it is added if it is new."""
+        if part not in self._parts:
+            self._parts.append(part)
+            self.found.append(self._block(part) if isinstance(part, Part) else self._variable(part))
+        return self._parts.index(part)
+
+    def _block(self, part: Part) -> Source:
+        model, rv = self._model, part.variable
+        coordinates, z = model.rvs_to_transforms[rv], model.rvs_to_values[rv]
+        sds = model.replace_rvs_by_values(coordinates.sds(rv.owner.inputs))
+        value = coordinates._resolved(z, rv.owner.inputs).modes(z, sds)[part.number]
+        return Source(value, part.prior.modes(rv)[part.number], self._laplace.centre(part))
+
+    def _variable(self, rv: Any) -> Source:
+        value, transform = self._model.rvs_to_values[rv], self._model.rvs_to_transforms[rv]
+        variable = rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+        value, variable = tensors.plain(value), tensors.plain(variable)
+        centre = self._laplace.centre(rv)
+        if not value.ndim:
+            return Source(value, variable, centre[0])
+        return Source(value.ravel(), variable.ravel(), centre)
+
+
+def _move(
+    laplace: Laplace,
+    part: Part,
+    conditionals: dict[Any, Conditional],
+    slopes: dict[Any, Floats],
+    sources: _Sources,
+) -> Move:
+    conditional = conditionals[part]
+    # Unit columns, scaled to a determinant of 1, leave the Jacobian to the scale alone.
+    lengths = np.linalg.norm(conditional.rotation, axis=-2)
+    log_volume = np.linalg.slogdet(conditional.rotation / lengths[..., None, :])[1]
+    lengths = lengths * np.exp(log_volume / part.shape[-1])[..., None]
+    rotation, pull = conditional.rotation / lengths[..., None, :], conditional.pull / lengths
+    inner, outer = {}, {}
+    for other, matrix, matters in laplace.couplings(part, conditionals):
+        matrix = matrix / lengths[..., None]
+        if matters and isinstance(other, Part) and other.variable is part.variable:
+            inner[other.number] = matrix
+            continue
+        pull = pull - times(matrix, laplace.centre(other))
+        if matters:
+            outer[sources.number(other)] = matrix
+    prior = times(rotation.mT**2, laplace.priors[part])
+    numbered = {sources.number(other): own for other, own in slopes.items()}
+    return Move(rotation, conditional.curvature / lengths**2, pull, prior, inner, outer, numbered)

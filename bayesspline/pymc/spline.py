@@ -1,12 +1,16 @@
 """`Spline`: a curve with Omega as its prior precision, for any likelihood."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+import pytensor.xtensor as ptx
 from pytensor.raise_op import CheckAndRaise
 
 from bayesspline.arrays import Floats
@@ -20,8 +24,9 @@ from bayesspline.data.columns import Axis, read_column, select
 from bayesspline.data.groups import read_labels, storable
 from bayesspline.data.query import Query
 from bayesspline.pymc import constraints, tensors, traces
-from bayesspline.pymc.blocks import NU, Block, registry
-from bayesspline.solvers.spectral.modes import Modes
+from bayesspline.pymc.constraints import Constraint, Unconstrained
+from bayesspline.pymc.coordinates import Coordinates, add_coefficients
+from bayesspline.pymc.prior import NU, Block, CoefficientPrior
 from bayesspline.terms.base import Input, Setting
 from bayesspline.terms.smooth import Smooth
 from bayesspline.terms.wrappers import Grouped, Learner
@@ -33,6 +38,30 @@ _DENSE = 64
 _UNSEEN = CheckAndRaise(
     ValueError, "groups holds a new label. To predict it, pass the labels as an array."
 )
+
+
+def _aligned(x: Any, groups: Any) -> tuple[Any, Any]:
+    """Ordinary tensors for variables of `pymc.dims`, with the labels broadcast to x's dims."""
+    if tensors.has_dims(x) and tensors.has_dims(groups):
+        groups = groups.broadcast_like(x).transpose(*x.dims)
+    return tensors.plain(x), tensors.plain(groups)
+
+
+def _flattened(x: Any, groups: Any) -> tuple[Any, Any]:
+    """An x of several axes as a vector, with the labels of its first axes repeated to match."""
+    if np.ndim(x) < 2:
+        return x, groups
+    x = x if tensors.is_tensor(x) else np.asarray(x)
+    if np.ndim(groups) == 0:
+        return x.ravel(), groups
+    if tensors.is_tensor(groups):
+        return x.ravel(), pt.repeat(groups.ravel(), pt.prod(x.shape[groups.ndim :]))
+    if tensors.is_tensor(x):
+        raise ValueError(
+            "A tensor x of several axes needs its groups as a tensor too, such as pm.Data."
+        )
+    labels = read_labels(np.ravel(groups) if np.ndim(groups) > 1 else groups, "groups")
+    return x.ravel(), labels.repeat(np.prod(x.shape[np.ndim(groups) :], dtype=int))
 
 
 class Spline:
@@ -70,6 +99,9 @@ class Spline:
         "shared" for one amplitude, or "partial" for one per group around a common value.
     constraint
         "increasing", "decreasing", "convex" or "concave".
+    dims
+        Names for the axes of `coef`: the groups if there are any, and then the functions. One name
+        is for the first. Groups take the order of a coordinate that the model already has.
 
     Attributes
     ----------
@@ -95,6 +127,7 @@ class Spline:
         groups: Any = None,
         pooling: str = "shared",
         constraint: str | None = None,
+        dims: str | Sequence[str] | None = None,
     ) -> None:
         self._model = tensors.current_model("Spline", name)
         self._name = name
@@ -106,12 +139,12 @@ class Spline:
                 "can know the curve's units: prior_scale is the typical size of its variation."
             )
         if constraint is not None:
-            penalty = constraints.penalty_for(constraint, basis, penalty, groups)
+            penalty = constraints.penalty_for(constraint, basis, penalty)
+        self._dims = self._read_dims(dims, groups is not None)
         center = arguments.flag("center", center)
         counts = self._learn(x, groups, center, basis=basis, penalty=penalty)
         if constraint is not None:
             constraints.check(constraint, self.basis)
-        self._constrained = constraint is not None
         self._partial = arguments.one_of("pooling", pooling, ["shared", "partial"]) == "partial"
         if self._partial and self._levels is None:
             raise ValueError('pooling="partial" needs groups=.')
@@ -135,31 +168,35 @@ class Spline:
         if fixed_sd is not None:
             tensors.polynomial_scale(fixed_sd, self._modes.unpenalised.shape[1])
         self._add_hyperparameters(given, scale, counts.sum())
-        coef = self._add_coefficients(fixed_sd, scale * (2 if prior_scale else 10))
-        if constraint:
-            design = self.basis.space.design(self._domain.rows.points)
-            flat = Modes.of(self.basis, self._domain.rows.points, counts).unpenalised
-            coef = constraints.constrain(
-                coef,
-                constraint,
-                self.basis,
-                flat,
-                design.T * (counts / counts.sum()) @ design,
-                scale,
-            )
-        dims = {f"{name}_group": storable(self._levels.labels)} if self._levels else {}
-        dims[f"{name}_basis"] = np.arange(self.basis.n_basis)
-        self._model.add_coords({self._model.name_for(dim): values for dim, values in dims.items()})
-        self.coef = pm.Deterministic(
-            f"{name}_coef", coef, dims=[self._model.name_for(dim) for dim in dims]
-        )
+        self._constraint: Constraint | Unconstrained = Unconstrained()
+        if constraint is not None:
+            points = self._domain.rows.points
+            self._constraint = Constraint.of(constraint, self.basis, points, counts, scale)
+        self.coef = self._add_coefficients(fixed_sd, scale * (2 if prior_scale else 10))
+        self._checked_coef = traces.guarded(self.coef, f"{name}_checksum", self.basis)
         self._signature = pm.Data(f"{name}_signature", traces.signature(self.basis))
         self._new_groups: dict[Any, Any] = {}
+
+    def _read_dims(self, dims: Any, grouped: bool) -> list[str]:
+        own = [
+            self._model.name_for(f"{self._name}_{axis}")
+            for axis in ("group", "basis")[not grouped :]
+        ]
+        given = [] if dims is None else [dims] if isinstance(dims, str) else dims
+        if not (
+            isinstance(given, list | tuple)
+            and len(given) <= len(own)
+            and all(isinstance(dim, str) for dim in given)
+        ):
+            raise ValueError(f"dims must name the first axes of {own}, not {dims!r}.")
+        return [*given, *own[len(given) :]]
 
     def _learn(self, x: Any, groups: Any, center: bool, **options: Any) -> Floats:
         """Make the term that `gam` would. Returns the number of rows at each distinct x."""
         label = select(None, x, "x")[1]
-        column = read_column(tensors.present_value(x, self._model), "x")
+        x, groups = (tensors.present_value(v, self._model) for v in _aligned(x, groups))
+        x, groups = _flattened(x, groups)
+        column = read_column(x, "x")
         rows = Query.of(column, Axis.of(column).numbers(column))
         if len(rows.points) < 2:
             raise ValueError(
@@ -176,7 +213,7 @@ class Spline:
         setting = Setting(self._name, inputs, 1.0 * known, center=center, refinable=False)
         learn: Learner = partial(Smooth.learn, **options)
         if groups is not None:
-            labels = self._labels(tensors.present_value(groups, self._model), len(rows))
+            labels = self._in_order_of_dim(self._labels(groups, len(rows)))
             inputs["groups"] = Input("groups", labels)
         term = learn(setting) if groups is None else Grouped.around(learn, setting)
         assert term.smooth is not None
@@ -184,6 +221,17 @@ class Spline:
         self.basis, self._modes = self._smooth.basis, self._smooth.modes
         self._domain = Domain(rows, self.basis.axis, (label, self._name), self.basis)
         return np.bincount(rows.places[known]).astype(float)
+
+    def _in_order_of_dim(self, labels: Any) -> Any:
+        """Labels whose levels are in the order of the model's coordinate for them, if it has one."""
+        order = self._model.coords.get(self._dims[0])
+        if order is None:
+            return labels
+        if set(labels) != set(order):
+            raise ValueError(
+                f"The labels in groups must be those of the coordinate {self._dims[0]!r}."
+            )
+        return pd.Categorical(labels, list(order))
 
     @staticmethod
     def _labels(groups: Any, count: int | None) -> Any:
@@ -250,34 +298,26 @@ class Spline:
             self._polynomial_sd = pm.HalfStudentT(
                 f"{name}_polynomial_scale", nu=NU, sigma=scale, shape=free
             )
+        amplitude = self._amplitudes(name, *lead) if lead else self._amplitude
         parts = [
-            (
-                f"{name}_z",
-                self._amplitudes(name, *lead) if lead else self._amplitude,
-                modes.penalised,
-                False,
-            ),
-            (
-                f"{name}_polynomial_z",
-                self._polynomial_sd,
-                modes.unpenalised,
-                fixed_sd is None and not lead,
-            ),
+            (Block(modes.penalised.shape[1]), amplitude),
+            (Block(free, heavy=fixed_sd is None and not lead), self._polynomial_sd),
         ]
-        parts = [part for part in parts if part[2].size]
-        self._blocks = [
-            Block(label, sd, (*lead, columns.shape[1]), heavy)
-            for label, sd, columns, heavy in parts
-        ]
-        registry(self._model).append(self._blocks)
-        return sum(block.coef @ part[2].T for block, part in zip(self._blocks, parts, strict=True))
+        blocks, sds = zip(*(part for part in parts if part[0].width), strict=True)
+        columns = np.hstack([modes.penalised, modes.unpenalised])
+        labels = [storable(self._levels.labels)] if self._levels else []
+        coords = dict(zip(self._dims, [*labels, np.arange(self.basis.n_basis)], strict=True))
+        self._model.add_coords(coords)
+        prior = CoefficientPrior(blocks, lead, columns, self._constraint)
+        return add_coefficients(f"{name}_coef", prior, sds, list(coords))
 
     def _from_prior(self, amplitude: Any, polynomial_sd: Any, normals: Any) -> Any:
         """The coefficients of new groups, with a row of `normals` for each."""
         flat, penalised = self._modes.unpenalised, self._modes.penalised
-        return (polynomial_sd * normals[:, : flat.shape[1]]) @ flat.T + (
-            amplitude * normals[:, flat.shape[1] :]
-        ) @ penalised.T
+        polynomial = (polynomial_sd * normals[:, : flat.shape[1]]) @ flat.T
+        return self._constraint.apply(
+            polynomial + (amplitude * normals[:, flat.shape[1] :]) @ penalised.T
+        )
 
     def _with_groups(self, groups: Any, count: int | None) -> tuple[Any, Any]:
         """The coefficients of all the groups needed, and the row of them for each label."""
@@ -288,7 +328,9 @@ class Spline:
             codes = pt.as_tensor(order)[
                 pt.minimum(pt.searchsorted(known[order], groups), len(known) - 1)
             ]
-            return self.coef, _UNSEEN(codes, pt.all(pt.eq(pt.as_tensor(known)[codes], groups)))
+            return self._checked_coef, _UNSEEN(
+                codes, pt.all(pt.eq(pt.as_tensor(known)[codes], groups))
+            )
         labels = self._labels([groups] * (count or 1) if np.ndim(groups) == 0 else groups, count)
         codes = self._levels.codes(labels)
         unseen = labels[codes >= len(self._levels)].unique()
@@ -301,7 +343,7 @@ class Spline:
                 )
             self._new_groups |= {label: coef[k] for k, label in enumerate(fresh)}
         extra = [self._new_groups[label][None] for label in unseen]
-        return pt.concatenate([self.coef, *extra]) if extra else self.coef, codes
+        return pt.concatenate([self._checked_coef, *extra]) if extra else self._checked_coef, codes
 
     def __call__(self, x: Any, groups: Any = None, *, deriv: int = 0) -> Any:
         """Return the curve at x, as a tensor.
@@ -309,9 +351,10 @@ class Spline:
         Parameters
         ----------
         x
-            Numbers, dates or a tensor. On an axis of dates, a tensor holds days since 1970.
+            Numbers, dates or a tensor, of any shape. A variable of `pymc.dims` gives one with the
+            same dims. On an axis of dates, a tensor holds days since 1970.
         groups
-            For a grouped spline, the label of each x, or one label for all. A new label gets a
+            For a grouped spline, the label of each x or of each row of x, or one label for all. A new label gets a
             curve from the prior. A tensor may hold only labels that are known.
         deriv
             The order of the derivative.
@@ -322,8 +365,12 @@ class Spline:
         )
         if (groups is None) != (self._levels is None):
             raise ValueError("Call a grouped spline as f(x, groups), and any other as f(x).")
+        if tensors.has_dims(x):
+            return ptx.as_xtensor(self(*_aligned(x, groups), deriv=deriv), dims=x.dims)
+        shape, flat = x.shape if tensors.is_tensor(x) else np.shape(x), np.ndim(x) == 1
+        x, groups = _flattened(x, tensors.plain(groups))
         if tensors.is_tensor(x):
-            count, shape = None, x.shape
+            count = None
             # Large integers are exact only until they become floats.
             large = "int" in x.dtype and isinstance(axis.origin, int)
             shifted = (
@@ -333,16 +380,16 @@ class Spline:
             )
             columns, values = tensors.local(space.ppform, shifted.ravel().astype("float64"), deriv)
         else:
-            numbers, shape = axis.read(x, "x")[1], np.shape(x)[:1]
+            numbers = axis.read(x, "x")[1]
             if np.isnan(numbers).any():
                 raise ValueError("x has missing values. Leave those rows out of the model.")
             count = len(numbers)
             columns, values = space.ppform.local(numbers, deriv)
         if groups is None and count is not None and space.size <= _DENSE:
-            curve = space.restrict(space.ppform.dense(columns, values)) @ self.coef
+            curve = space.restrict(space.ppform.dense(columns, values)) @ self._checked_coef
         else:
             coef, codes = (
-                (self.coef, np.zeros(1, dtype=int))
+                (self._checked_coef, np.zeros(1, dtype=int))
                 if groups is None
                 else self._with_groups(groups, count)
             )
@@ -351,7 +398,7 @@ class Spline:
             curve = (coef.ravel()[columns + space.ppform.size * codes[:, None]] * values).sum(
                 axis=1
             )
-        return curve if np.ndim(x) == 1 else curve.reshape(shape)
+        return curve if flat else curve.reshape(shape)
 
     def posterior(self, idata: Any, group: Any = None, *, rng: Seed = 0) -> SampledCurve:
         """Return the curve's posterior, with the same calls as a result of `bayesspline.fit`.
@@ -359,12 +406,31 @@ class Spline:
         Parameters
         ----------
         idata
-            The result of `pm.sample`, fresh or read from a file.
+            The result of `pm.sample`, fresh or read from a file. A point from `pm.find_MAP` gives
+            a curve with one draw, and draws of the prior alone give `prior`.
         group
             For a grouped spline, the label. A new one gets curves from the prior.
         rng
             The seed for a new group.
         """
+        if "prior" in getattr(idata, "children", ()) and "posterior" not in idata.children:
+            return self.prior(idata, group, rng=rng)
+        trace = tensors.as_trace(idata)
+        return self._curve(trace, group, rng, sampled=trace is idata)
+
+    def prior(self, idata: Any, group: Any = None, *, rng: Seed = 0) -> SampledCurve:
+        """Return the curve's prior, with the same calls as `posterior`.
+
+        Parameters
+        ----------
+        idata
+            The result of `pm.sample_prior_predictive`.
+        group, rng
+            As for `posterior`.
+        """
+        return self._curve(tensors.as_trace(idata, "prior"), group, rng, sampled=False)
+
+    def _curve(self, idata: Any, group: Any, rng: Seed, sampled: bool) -> SampledCurve:
         coef = tensors.draws_of(idata, self.coef.name)
         traces.check(idata, self.coef, self._signature, self._levels)
         if (group is None) != (self._levels is None):
@@ -372,9 +438,9 @@ class Spline:
         scalars = {
             key: tensors.draws_of(idata, variable.name) for key, variable in self._scalars.items()
         }
-        notes = self._notes(idata, coef, scalars["amplitude"])
+        notes = self._notes(idata, coef, scalars["amplitude"]) if sampled else []
         for note in notes:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, stacklevel=3)
         amplitude, rng = scalars["amplitude"], np.random.default_rng(rng)
         if self._levels is not None:
             (code,) = self._levels.codes(read_labels([group], "group"))
@@ -385,10 +451,12 @@ class Spline:
                 coef = self._new_curves(idata, amplitude, rng)
                 notes.append(f"The group {group!r} is new, so its curve is drawn from the prior.")
         # Paths of the prior beyond the knots would break a constraint.
-        amplitude = 0 * amplitude if self._constrained else amplitude
+        amplitude = 0 * amplitude if isinstance(self._constraint, Constraint) else amplitude
         stable, seed = self.basis.space.expand(coef.T), seed_of(self.coef.name, group)
         distribution = SampledDistribution((self._smooth.sampled(stable, amplitude, seed),))
-        return SampledCurve(distribution, self._domain, scalars, notes)
+        return SampledCurve(
+            distribution, replace(self._domain, draws=traces.identity(idata)), scalars, notes
+        )
 
     def _amplitude_factor(self, idata: Any, code: int, rng: np.random.Generator) -> Floats | float:
         """Draws of a group's amplitude over the common one."""
@@ -405,8 +473,9 @@ class Spline:
 
     def _notes(self, idata: Any, coef: Floats, amplitude: Floats) -> list[str]:
         notes = []
+        plain = type(self._model.rvs_to_transforms[self.coef]) is Coordinates
         stats = getattr(idata, "sample_stats", {})
-        if "diverging" in stats and stats["diverging"].any() and not self._blocks[0].moved:
+        if "diverging" in stats and stats["diverging"].any() and plain:
             notes.append(
                 "The trace has divergences. If it was sampled without "
                 "bayesspline.pymc.precondition(), call that before pm.sample()."

@@ -1,7 +1,7 @@
 """Between NumPy and PyTensor: evaluating a pp-form, and reading values out of models and traces."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
@@ -16,6 +16,9 @@ from bayesspline.basis.ppform import PPForm
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.smoothing.noise import check_scale
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # For graphs that run a few times, where compiling would cost more than it saves.
 INTERPRETED = "FAST_COMPILE"
@@ -55,7 +58,9 @@ def real(name: str, value: Any, vector: bool = False) -> Any:
         if np.isnan(numbers).all():
             raise ValueError(f"{name} must be a number or a variable, not {value!r}.")
         value = numbers if np.ndim(value) else numbers[0]
-    tensor = pt.as_tensor(value, dtype=None if is_tensor(value) else "float64").astype("float64")
+    tensor = pt.as_tensor(plain(value), dtype=None if is_tensor(value) else "float64").astype(
+        "float64"
+    )
     if tensor.ndim > vector:
         raise ValueError(
             f"{name} must be one number{' or one per row' if vector else ''}, but has "
@@ -86,6 +91,7 @@ def present_value(value: Any, model: pm.Model) -> Any:
     """Data as they are, or a variable's value at the model's starting point."""
     if not is_tensor(value):
         return value
+    value = plain(value)
     if not is_random(value):
         return value.eval(mode=INTERPRETED)
     (value,) = model.replace_rvs_by_values([value])
@@ -108,11 +114,40 @@ def initial_point(model: pm.Model) -> dict[str, Floats]:
     return {variable.name: array for variable, array in zip(model.value_vars, arrays, strict=True)}
 
 
+def as_trace(result: Any, group: str = "posterior") -> "xr.DataTree":
+    """A trace whose posterior is a group of `result`, or the one draw of a point such as the MAP."""
+    import xarray as xr
+    from arviz_base import dict_to_dataset
+
+    if isinstance(result, dict) and result:
+        point = {name: np.asarray(value)[None, None] for name, value in result.items()}
+        return xr.DataTree.from_dict({"posterior": dict_to_dataset(point)})
+    if group not in getattr(result, "children", ()):
+        source = (
+            "pm.sample or pm.find_MAP" if group == "posterior" else "pm.sample_prior_predictive"
+        )
+        raise TypeError(f"idata must be the result of {source}, but it has no {group} group.")
+    if group == "posterior":
+        return result
+    kept = {"posterior": group, "constant_data": "constant_data"}
+    return xr.DataTree.from_dict(
+        {new: result[old].to_dataset() for new, old in kept.items() if old in result.children}
+    )
+
+
+def plain(value: Any) -> Any:
+    """A variable of `pymc.dims` as an ordinary tensor, and anything else as it is."""
+    return value.values if has_dims(value) else value
+
+
+def has_dims(value: Any) -> bool:
+    """Whether a value is a variable of `pymc.dims`."""
+    return is_tensor(value) and hasattr(value.type, "dims")
+
+
 def draws_of(idata: Any, name: Any) -> Floats:
     """A variable of a trace's posterior, with chains and draws as one leading axis."""
-    posterior = getattr(idata, "posterior", None)
-    if posterior is None:
-        raise TypeError("idata must be the result of pm.sample, with a posterior group.")
+    posterior = idata.posterior
     if name not in posterior:
         raise ValueError(
             f"The trace has no variable {name!r}. Pass the result of sampling this model, with "

@@ -18,12 +18,10 @@ BASIS = bsp.BSpline(n_basis=8)
 def geometry(model, **others):
     """The gradient in f's coordinates where they are 0, and the eigenvalues of their precision."""
     point = initial_point(model) | {name: np.asarray(value) for name, value in others.items()}
-    own = [model["f_z"], model["f_polynomial_z"]]
-    slope = model.compile_dlogp(own, mode=MODE)
-    cut, size = point["f_z"].size, point["f_z"].size + point["f_polynomial_z"].size
+    slope, size = model.compile_dlogp([model["f_coef"]], mode=MODE), point["f_coef_z__"].size
 
     def gradient(z):
-        return slope(point | {"f_z": z[:cut], "f_polynomial_z": z[cut:]})
+        return slope(point | {"f_coef_z__": z})
 
     precision = np.array([gradient(-step) - gradient(step) for step in 1e-4 * np.eye(size)]) / 2e-4
     return gradient(np.zeros(size)), np.linalg.eigvalsh(precision)
@@ -64,4 +62,4 @@ def test_the_coordinates_follow_a_curve_that_sets_the_noise():
         pm.Normal("y", f(X), pm.math.exp(g(X)), observed=Y)
         precondition()
     for level in -6.0, 6.0:  # In posterior sds, which changes the noise's precision 1.8-fold.
-        assert_allclose(geometry(model, g_polynomial_z=[level, 0.0])[1], 1, rtol=0.15)
+        assert_allclose(geometry(model, g_coef_z__=level * np.eye(8)[6])[1], 1, rtol=0.15)

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
 
 import bayesspline as bsp
@@ -66,42 +67,34 @@ def build(**options):
     return f, g
 
 
-def test_precondition_is_a_change_of_variables():
-    """At equal coefficients, log densities differ by the log Jacobian between them."""
+@pytest.mark.parametrize("preconditioned", [False, True])
+@pytest.mark.parametrize("options", [{"pooling": "partial"}, {"constraint": "convex"}], ids=str)
+def test_the_coordinates_are_a_change_of_variables(options, preconditioned):
+    """The density of the sampler's values is that of the variables, times the Jacobian."""
     with pm.Model() as model:
-        f, g = build(pooling="partial")
-        blocks, names = f._blocks + g._blocks, list(model.named_vars)
-        plain = model.compile_logp(mode=MODE)
-        precondition()
+        f, g = build(**options)
+        names = list(model.named_vars)
+        if preconditioned:
+            precondition()
     assert list(model.named_vars) == names
-    point = random_point(model)
-    coefs = pt.concatenate([(block.coef / block.sd).ravel() for block in blocks])
-    standard = model.compile_fn(
-        model.replace_rvs_by_values([coefs])[0],
-        inputs=model.value_vars,
-        on_unused_input="ignore",
-        mode=MODE,
-    )
+    point, own = random_point(model), ["f_coef_z__", "g_coef_z__"]
+    outputs = model.replace_rvs_by_values([f.coef, g.coef])
+    coefs = model.compile_fn(outputs, inputs=model.value_vars, on_unused_input="ignore", mode=MODE)
 
-    def with_z(z):
-        parts = np.split(z, np.cumsum([np.prod(block.shape) for block in blocks])[:-1])
-        return point | {
-            block.z.name: part.reshape(block.shape)
-            for block, part in zip(blocks, parts, strict=True)
+    def flat(z):
+        parts = np.split(z, [point[own[0]].size])
+        moved = {
+            name: part.reshape(point[name].shape) for name, part in zip(own, parts, strict=True)
         }
+        return np.concatenate([coef.ravel() for coef in coefs(point | moved)])
 
-    z = np.concatenate([point[block.z.name].ravel() for block in blocks])
-    jacobian = (
-        np.array(
-            [
-                standard(with_z(z + step)) - standard(with_z(z - step))
-                for step in 1e-5 * np.eye(len(z))
-            ]
-        )
-        / 2e-5
-    )
-    expected = plain(with_z(standard(point))) + np.linalg.slogdet(jacobian)[1]
-    assert_allclose(model.compile_logp(mode=MODE)(point), expected, atol=1e-5)
+    z = np.concatenate([point[name].ravel() for name in own])
+    jacobian = np.array([flat(z + step) - flat(z - step) for step in 1e-5 * np.eye(len(z))]) / 2e-5
+    plain = remove_value_transforms(model, ["f_coef", "g_coef"])
+    same = {name: value for name, value in point.items() if name not in own}
+    same |= dict(zip(["f_coef", "g_coef"], coefs(point), strict=True))
+    expected = plain.compile_logp(mode=MODE)(same) + np.log(np.linalg.svd(jacobian)[1]).sum()
+    assert_allclose(model.compile_logp(mode=MODE)(point), expected, rtol=0, atol=1e-5)
     assert_gradient(model)
 
 
@@ -269,10 +262,7 @@ def test_notes_on_divergences_and_a_small_basis():
         (lambda f: Spline("g", X, lam=1), "lam= with sigma="),
         (lambda f: Spline("g", X, prior_scale=-1), "prior_scale must be"),
         (lambda f: Spline("g", X, prior_scale=1, groups=GROUPS[1:]), "groups has length 59"),
-        (
-            lambda f: Spline("g", X, prior_scale=1, groups=GROUPS, constraint="convex"),
-            "single curve",
-        ),
+        (lambda f: Spline("g", X, prior_scale=1, dims=("a", "b")), "dims must name"),
         (
             lambda f: Spline("g", X, prior_scale=1, constraint="convex", basis=BASES[1]),
             "needs a BSpline",
@@ -335,11 +325,12 @@ def test_a_new_group_has_the_prior_of_a_known_one(pooling):
 def test_the_heavy_tailed_level_has_the_density_of_a_student_t():
     with pm.Model() as model:
         f = Spline("f", X, prior_scale=1.5, penalty=1)
-    density = model.compile_logp([model["f_polynomial_z"]], mode=MODE)
+    density = model.compile_logp([f.coef], mode=MODE)
     for seed in range(3):
         point = {name: 5 * value for name, value in random_point(model, seed).items()}
         (curve,) = evaluate(model, [f(X)], point)
-        assert_allclose(density(point), stats.t.logpdf(curve.mean() / 3, 4), 1e-6)
+        rest = stats.norm.logpdf(point["f_coef_z__"][:-1]).sum()
+        assert_allclose(density(point) - rest, stats.t.logpdf(curve.mean() / 3, 4), 1e-6)
 
 
 def test_a_trace_is_refused_in_another_degree():
@@ -368,3 +359,61 @@ def test_any_labels_survive_a_file(groups, tmp_path):
     trace.to_netcdf(tmp_path / "trace.nc")
     stored = f.posterior(az.from_netcdf(tmp_path / "trace.nc"), groups[59])
     assert_allclose(stored.mean(), f.posterior(trace, groups[59]).mean())
+
+
+def test_every_group_keeps_the_constraint_old_or_new():
+    with pm.Model():
+        f = Spline("f", X, prior_scale=1, groups=GROUPS, constraint="decreasing")
+        pm.Deterministic("slopes", f(GRID, "new", deriv=1))
+        trace = prior_trace(100)
+    assert trace.posterior["slopes"].max() < 1e-8
+    for label in "a", "c", "unseen":
+        assert f.posterior(trace, label).draws(GRID, 100, deriv=1).max() < 1e-8
+
+
+def test_x_may_have_any_shape():
+    nodes, labels = np.outer(X, [0.2, 0.5, 1.0]), np.arange(60) % 3
+    with pm.Model() as model:
+        f, g = Spline("f", nodes, prior_scale=1), Spline("g", nodes, prior_scale=1, groups=labels)
+        tensor, tensor_labels = pm.Data("nodes", nodes), pm.Data("labels", labels)
+    shaped = [f(nodes), f(tensor), g(nodes, labels), g(tensor, tensor_labels)]
+    by_column = [
+        pt.stack([one(x, *rest) for x in nodes.T], axis=1)
+        for one, *rest in [(f,), (f,), (g, labels), (g, labels)]
+    ]
+    point = random_point(model)
+    assert_allclose(evaluate(model, shaped, point), evaluate(model, by_column, point), 0, 1e-12)
+    assert_allclose(f.basis.breaks[[0, -1]], [nodes.min(), nodes.max()])
+
+
+def test_dims_and_their_variables():
+    import pymc.dims as pmd
+
+    coords = {"row": range(20), "visit": range(3), "site": [2, 0, 1]}
+    with pm.Model(coords=coords) as model:
+        x = pmd.Data("x", X.reshape(20, 3), dims=("row", "visit"))
+        site = pmd.Data("sites", np.arange(3), dims=("visit",))
+        f = Spline("f", x, amplitude=pmd.HalfNormal("size"), groups=site, dims="site")
+        curve = f(x, site)
+        pmd.Normal(
+            "y",
+            curve,
+            pmd.HalfNormal("sigma"),
+            observed=pmd.Data("seen", Y.reshape(20, 3), dims=x.dims),
+        )
+        precondition()
+    assert curve.dims == ("row", "visit")
+    assert model.named_vars_to_dims["f_coef"] == ("site", "f_basis")
+    labelled, plain, coef = evaluate(
+        model, [curve.values, f(X, np.arange(60) % 3), f.coef], random_point(model)
+    )
+    assert_allclose(labelled.ravel(), plain)
+    assert_allclose(f.basis.space.design(X[2::3]) @ coef[0], plain[2::3])
+    assert_gradient(model)
+
+
+def test_a_periodic_curve_plots_one_cycle():
+    with pm.Model():
+        f = Spline("f", X, prior_scale=1, basis=bsp.PeriodicSpline(2.0, n_basis=6))
+        (line,) = f.posterior(prior_trace(20)).plot().lines
+    assert np.ptp(line.get_xdata()) == pytest.approx(2.0)

@@ -13,8 +13,9 @@ from bayesspline.additive.inference.approximation import Draws
 from bayesspline.additive.inference.predictor import Predictor
 from bayesspline.additive.model import Specification
 from bayesspline.arrays import Ints
-from bayesspline.pymc.blocks import Block, registry
+from bayesspline.pymc.coordinates import add_coefficients
 from bayesspline.pymc.preconditioning import precondition
+from bayesspline.pymc.prior import Block, CoefficientPrior
 from bayesspline.pymc.tensors import draws_of
 from bayesspline.terms.base import Values
 
@@ -48,38 +49,36 @@ def _prior_sd(design: Design, slots: Ints, scales: list[Any], noise: Any) -> Any
 
 def _add_predictor(predictor: Predictor, scales: list[Any], noise: Any, name: str) -> Any:
     """Add a predictor's coefficients to the model, and return its value less the offset."""
-    design, splines = predictor.design, registry(pm.modelcontext(None))
+    design = predictor.design
     pieces: list[tuple[Ints, Any]] = []
 
-    def add_block(label: str, places: Ints) -> Block:
-        sd = _prior_sd(design, np.atleast_2d(places)[0], scales, noise)
-        block = Block(_slug(f"{design.prefix}{label} z", len(pieces)), sd, places.shape)
-        pieces.append((places, block.coef))
-        return block
+    def add(label: str, blocks: list[Ints]) -> Any:
+        """A variable for the coefficients at some blocks of places."""
+        sds = [_prior_sd(design, np.atleast_2d(places)[0], scales, noise) for places in blocks]
+        prior = CoefficientPrior(
+            tuple(Block(own.shape[-1]) for own in blocks), blocks[0].shape[:-1]
+        )
+        coef = add_coefficients(_slug(f"{design.prefix}{label}", len(pieces)), prior, sds)
+        pieces.append((np.concatenate(blocks, axis=-1), coef))
+        return coef
 
     eta: Any = 0.0
     free_columns, free_places = [], []
     for term, values, places in zip(design.terms, predictor.covariates, design.places, strict=True):
-        columns, prior, blocks = term.columns(values), term.prior, []
+        columns, prior = term.columns(values), term.prior
         scaled = prior.loadings.any(axis=1)
         # A spline's penalised coefficients go first. Groups need blocks of their own for the rest.
         last = scaled & (prior.loadings == prior.loadings[-1:]).all(axis=1)
         rest = ~last if term.levels else scaled & ~last
-        for label, part in (term.label, last), (f"{term.label} polynomial", rest):
-            if part.any():
-                blocks.append(block := add_block(label, places[..., part]))
-                if values.codes is None:
-                    eta += columns[:, part] @ block.coef
-                else:
-                    eta += (columns[:, part] * block.coef[values.codes]).sum(axis=1)
-        if blocks:
-            splines.append(blocks)
+        if parts := [part for part in (last, rest) if part.any()]:
+            coef = add(term.label, [places[..., part] for part in parts])
+            own = np.hstack([columns[:, part] for part in parts])
+            eta += own @ coef if values.codes is None else (own * coef[values.codes]).sum(axis=1)
         if not term.levels:
             free_columns.append(columns[:, ~scaled])
             free_places.append(places[~scaled])
     if len(free := np.concatenate(free_places)):
-        splines.append([block := add_block("unpenalised", free)])
-        eta += np.hstack(free_columns) @ block.coef
+        eta += np.hstack(free_columns) @ add("unpenalised", [free])
     order = np.argsort(np.concatenate([places.ravel() for places, _ in pieces]))
     pm.Deterministic(name, pt.concatenate([coef.ravel() for _, coef in pieces])[order])
     return eta

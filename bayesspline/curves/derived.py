@@ -1,0 +1,116 @@
+"""Curves that are made from others, draw by draw."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesspline.arrays import Floats, Ints
+from bayesspline.curves.marginals import Marginal, Sampled
+from bayesspline.curves.sampled import DrawnDistribution
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PPoly
+
+# Integrals and `polynomial` cut the range into at least so many pieces.
+_PIECES = 512
+_NODES, _SHARES = np.polynomial.legendre.leggauss(4)
+
+
+class Derived(DrawnDistribution):
+    """A function of the draws of `first`, and perhaps of others."""
+
+    first: DrawnDistribution
+
+    @property
+    def size(self) -> int:
+        return self.first.size
+
+    @property
+    def smoothness(self) -> float:
+        return self.first.smoothness
+
+    @property
+    def breaks(self) -> Floats:
+        return self.first.breaks
+
+    def _edges(self, a: float, b: float) -> Floats:
+        breaks = self.breaks
+        return np.union1d(np.linspace(a, b, _PIECES + 1), breaks[(breaks > a) & (breaks < b)])
+
+    def integral(self, a: float, b: float, sign: float) -> Marginal:
+        edges = self._edges(a, b)
+        half = np.diff(edges)[:, None] / 2
+        points, weights = (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _SHARES).ravel()
+        return Sampled(
+            sign * sum(weights[where] @ values for where, values in self._chunks(points, 0))
+        )
+
+    def polynomial(self) -> "PPoly":
+        from scipy.interpolate import CubicSpline
+
+        edges = self._edges(self.breaks[0], self.breaks[-1])
+        edges = edges[np.diff(edges, prepend=-np.inf) > 1e-9 * np.ptp(edges)]
+        return CubicSpline(edges, self.mean(edges, 0), extrapolate=False)
+
+
+@dataclass(frozen=True)
+class Affine(Derived):
+    """`factor` times a curve, plus a `shift`: one number, or one for each draw."""
+
+    first: DrawnDistribution
+    factor: float = 1.0
+    shift: Floats | float = 0.0
+
+    def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        shift = 0.0 if deriv else np.broadcast_to(self.shift, self.size)[draws]
+        return self.factor * self.first.at(points, deriv, draws) + shift
+
+
+@dataclass(frozen=True)
+class Sum(Derived):
+    """Two curves added. The second counts x from `lead` before the first does."""
+
+    first: DrawnDistribution
+    second: DrawnDistribution
+    lead: float
+
+    @property
+    def smoothness(self) -> float:
+        return min(self.first.smoothness, self.second.smoothness)
+
+    @property
+    def breaks(self) -> Floats:
+        return np.union1d(self.first.breaks, self.second.breaks - self.lead)
+
+    def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        return self.first.at(points, deriv, draws) + self.second.at(
+            points + self.lead, deriv, draws
+        )
+
+
+@dataclass(frozen=True)
+class Mapped(Derived):
+    """A function of a curve's value. Its slope comes from the chain rule."""
+
+    first: DrawnDistribution
+    function: Callable[[Floats], Floats]
+
+    @property
+    def smoothness(self) -> float:
+        return min(self.first.smoothness, 1)
+
+    def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        values = self.first.at(points, 0, draws)
+        if deriv > 1:
+            raise ValueError(NO_DERIVATIVE.format(deriv))
+        if not deriv:
+            return np.asarray(self.function(values), dtype=float)
+        step = math.ulp(1.0) ** (1 / 3) * (np.abs(values) + 1e-3 * np.abs(values).mean() + 1e-300)
+        slope = (self.function(values + step) - self.function(values - step)) / (2 * step)
+        return slope * self.first.at(points, 1, draws)
+
+
+NO_DERIVATIVE = "This curve has no derivative {}: each of its parts must, and after map() only the slope is known."
