@@ -108,7 +108,7 @@ def choose(textbook: Smoothing, request: Request) -> Learnt | None:
     trials = [walks] if request.insists or rejected - {Correlation} else []
     trials += [offered] if Correlation in offered else []
     search = Search(textbook, curve_first=margins.get(RoughnessWalk, 0.0) > -_HINT)
-    best, most = None, -np.inf if request.insists else textbook.log_total()
+    best, most = None, -np.inf if request.insists else search.textbook_evidence()
     while trials:
         trial = trials.pop()
         costs = {kind: _TERMS[kind].cost - kind.favour(search.series) for kind in trial}

@@ -53,7 +53,7 @@ class LearntMixture(Mixture):
         needed, place = np.unique(np.append(points[new.place], x), return_inverse=True)
         for curves, sigma, node in self.sample(needed, 0, size, rng):
             at_rows, at_neighbours = np.split(curves[place], [len(new.place)])
-            shocks = sigma * self.components.noise.draw(at_rows.shape, rng)
+            shocks = sigma * self.components.noise.draw((2, *at_rows.shape), rng)
             drawn = noise.draw(self.process.shapes.take(node), y - at_neighbours, shocks)
             yield at_rows + np.sqrt(new.variance[:, None]) * drawn
 

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from bayesspline.arrays import Floats, Ints
+from bayesspline.arrays import Floats
+from bayesspline.data.observations import Observations
+from bayesspline.learning.stalls import hidden_variances
 from bayesspline.smoothing.lam import Smoothing, default_smoothing
 
 # Normal noise gives a gross outlier in about this share of data sets.
@@ -11,28 +13,37 @@ _LEVEL = 1e-3
 # The numbers of cases that give a local centre and a local scale.
 _CENTRE, _SCALE = 15, 61
 _ROUNDS = 4
+# y is discrete if this share of it lies in runs. A few equal values may be fill values.
+_DISCRETE = 0.2
 
 
-def excesses(knot: Ints, residuals: Floats) -> Floats:
+def excesses(data: Observations, residuals: Floats, window: int = _CENTRE) -> Floats:
     """How far each gross outlier's residual is from its neighbours', and 0 for the other cases.
 
-    The residuals are in order of x, and `knot` tells the ties. They may be those of a curve that
-    the outliers have pulled, and their sd may change along x.
+    There is a residual for each case. They may be those of a curve that the outliers have pulled,
+    and their sd may change along x. `window` cases give a local centre.
     """
     from scipy.ndimage import median_filter, percentile_filter
 
+    knot, deviation, _ = data.cases
     count, order = len(knot), np.arange(len(knot))
     if knot[-1] + 1 < count:
         # Ties are shuffled by their values, so that the order of the rows does not matter.
         ranks = np.argsort(np.argsort(residuals))
         order = np.lexsort((ranks * (np.sqrt(5) - 1) / 2 % 1, knot))
-    apart = residuals[order] - median_filter(residuals[order], min(_CENTRE, count), mode="mirror")
+    apart = residuals[order] - median_filter(residuals[order], min(window, count), mode="mirror")
     scale = percentile_filter(np.abs(apart), 80, min(_SCALE, count), mode="mirror") / ndtri(0.9)
     # A quiet stretch must not make outliers of ordinary noise.
     scale = np.maximum(scale, np.median(scale))
     bound = -ndtri(_LEVEL / count / 2) * (1 + 12 / min(_SCALE, count))
     out = np.zeros(count)
     out[order] = apart * (np.abs(apart) > bound * scale)
+    hidden = hidden_variances(data)
+    if hidden is not None and np.mean(hidden > 0) > _DISCRETE:
+        # Among runs of equal y, the next few values that y can take are no outliers.
+        y = (data.y[knot] + deviation)[order]
+        steps = np.abs(y - median_filter(y, min(window, count), mode="mirror"))
+        out[order] *= steps > 4 * np.sqrt(12 * np.median(hidden[hidden > 0]))
     # A far larger outlier may have bent the curve away from an ordinary case.
     return out * (np.abs(out) > np.abs(out).max() / 30)
 
@@ -45,7 +56,7 @@ def without_outliers(textbook: Smoothing) -> Smoothing:
         knot, deviation, weights = data.cases
         y, root = data.y[knot] + deviation, np.sqrt(weights)
         fitted = solver.mean(data.x, np.array([textbook.mean_rho]), np.ones(1), 0)[knot]
-        excess = excesses(knot, (y - fitted) * root) / root
+        excess = excesses(data, (y - fitted) * root) / root
         if not excess.any():
             break
         textbook = default_smoothing(data.with_y(y - excess), solver.null_size)

@@ -189,6 +189,12 @@ class NoiseWalk(Walk):
 
     field, terms, guess, most, limit = "log_sd", 8, 0.4, 5.0, 10.0
 
+    def _functions(self, series: Series) -> Floats:
+        # Across a gap in x the walk runs straight, since no row would hold a swing back.
+        nodes, seen = np.arange(NODES), series.counts > 0
+        columns = super()._functions(series)[seen].T
+        return np.column_stack([np.interp(nodes, nodes[seen], column) for column in columns])
+
 
 class RoughnessWalk(Walk):
     """Minus log lam. One more term lets the curve be smooth where x is sparse.

@@ -14,11 +14,12 @@ from scipy.special import digamma
 from bayesspline.arrays import Floats
 from bayesspline.curves import student
 from bayesspline.data.observations import Observations
-from bayesspline.learning import choice
+from bayesspline.learning import choice, outliers
 from bayesspline.learning.learnt import Learnt
 from bayesspline.learning.noises import StudentNoise
 from bayesspline.learning.parts import NoiseWalk
 from bayesspline.learning.request import Request
+from bayesspline.learning.stalls import hidden_variances
 from bayesspline.smoothing.lam import Smoothing, default_smoothing
 from bayesspline.solvers.statespace.solver import StateSpace
 from bayesspline.solvers.varying.filtering import NODES
@@ -65,7 +66,14 @@ class _Iteration:
         self._y = data.y[self._knot] + deviation
         self._places = Series.of(data.x, data.y, data.weights, penalty).places(data.x)[self._knot]
         self._profile = np.ones(len(self._y))
-        self.curve = _textbook_smoother(textbook)(data.y)[0]
+        hidden = hidden_variances(data)
+        self._hidden = np.zeros(len(data.x)) if hidden is None else hidden
+        # A curve that has followed outliers, as it can at an end, would never leave them.
+        start = self._y
+        for _ in range(3):
+            start = start - outliers.excesses(data, start, window=11)
+        textbook = default_smoothing(data.with_y(start), penalty)
+        self.curve = _textbook_smoother(textbook)(textbook.model.observations.y)[0]
         self._doubt = np.zeros(len(data.x))
         self._nu, self._variance = _MOST_NU, 1.0
 
@@ -76,7 +84,11 @@ class _Iteration:
     @property
     def _squares(self) -> Floats:
         """The squared residuals, as expected over the curve's posterior, for one scale."""
-        return self._weights * (self._residuals**2 + self._doubt[self._knot]) / self._profile
+        return (
+            self._weights
+            * (self._residuals**2 + (self._doubt + self._hidden)[self._knot])
+            / self._profile
+        )
 
     @property
     def _case_weights(self) -> Floats:
@@ -153,6 +165,18 @@ def _textbook_smoother(textbook: Smoothing) -> _Smoother:
 
 def _learnt_smoother(learnt: Learnt) -> _Smoother:
     return lambda y: learnt.typical(replace(learnt.series, y=y)).fitted()
+
+
+def within_reach(data: Observations) -> Observations:
+    """The observations, with any y that would cost the others their digits pulled in."""
+    y = data.rows.y[data.used]
+    low, middle, high = np.quantile(y, [0.2, 0.5, 0.8])
+    reach = 1e7 * (high - low)
+    if not 0 < reach < data.scale:
+        return data
+    clipped = Observations(replace(data.rows, y=data.rows.y.clip(middle - reach, middle + reach)))
+    clipped.rows = data.rows
+    return clipped
 
 
 def resist_outliers(textbook: Smoothing, request: Request) -> tuple[Smoothing, Learnt]:

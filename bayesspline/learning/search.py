@@ -11,6 +11,7 @@ from scipy.special import softmax
 from bayesspline.learning import sketch
 from bayesspline.learning.learnt import Learnt
 from bayesspline.learning.parts import Correlation, Kind, Level, NoiseWalk, RoughnessWalk, Walk
+from bayesspline.learning.stalls import hidden_variances
 from bayesspline.learning.structure import Approximation, Structure
 from bayesspline.learning.variational import Normal, UnsettledError
 from bayesspline.smoothing.lam import Smoothing
@@ -36,8 +37,15 @@ class Search:
         if data.replicated:
             knot, deviation, weights = data.cases
             self.series = self.series.with_cases(knot, data.y[knot] + deviation, weights)
+        self._textbook, self._hidden = textbook, hidden_variances(data)
+        if self._hidden is not None:
+            self.series = self.series.with_more_scatter(self._hidden * data.weights)
         self._rho = float(textbook.mean_rho)
         self._level = Level(DefaultPrior(solver, data.count), self._rho, float(solver.span[1]))
+
+    def textbook_evidence(self) -> float:
+        """The `log_total` that the other models must beat."""
+        return self._textbook.log_total() if self._hidden is None else self.best([], {}).log_total
 
     def structure(self, kinds: Sequence[Kind]) -> Structure:
         """The textbook model with some parts added."""

@@ -31,7 +31,7 @@ def _are_white(shocks: Floats) -> bool:
     return bool(correlations.max() < _CLEAR or chdtrc(len(pairs) - 1, statistic) > _LEVEL)
 
 
-def _swing(residuals: Floats) -> bool:
+def swings(residuals: Floats) -> bool:
     """Whether the autocorrelation falls and rises again, by more than Bartlett's errors allow.
 
     A slow cycle shows this clearly, though little of it is left in the innovations.
@@ -49,4 +49,4 @@ def explains_residuals(process: VaryingProcess) -> bool:
     residuals = (series.y - process.fitted()[0]) * np.sqrt(series.weights)
     residuals /= process.noise_sd(series.x)[:, 0]
     shocks = innovations(residuals, series.lags(), process.shapes.decay[0])
-    return _are_white(_trimmed(shocks[1:])) and not _swing(_trimmed(residuals))
+    return _are_white(_trimmed(shocks[1:])) and not swings(_trimmed(residuals))

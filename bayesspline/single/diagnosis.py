@@ -1,5 +1,6 @@
 """What a summary says of the residuals: outliers, cycles, and assumptions that the data reject."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.data.columns import Axis
 from bayesspline.data.observations import Observations
-from bayesspline.learning import choice, outliers, sketch
+from bayesspline.learning import choice, outliers, sketch, whiteness
 from bayesspline.learning.parts import Correlation, Kind, NoiseWalk, RoughnessWalk
 from bayesspline.learning.request import Request
 from bayesspline.learning.variational import UnsettledError
@@ -33,7 +34,7 @@ def _shown(axis: Axis, number: float) -> str:
 
 def outlier_notes(data: Observations, residuals: Floats) -> list[str]:
     """Name the rows whose standardised residuals, one for each case, are beyond normal noise."""
-    size = np.abs(outliers.excesses(data.cases[0], residuals))
+    size = np.abs(outliers.excesses(data, residuals))
     gross = np.flatnonzero(size)
     if not len(gross):
         return []
@@ -51,7 +52,13 @@ def outlier_notes(data: Observations, residuals: Floats) -> list[str]:
 
 
 def rejection_notes(
-    x: Floats, y: Floats, weights: Floats, penalty: int, parts: Request
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    penalty: int,
+    parts: Request,
+    named: Container[Kind] = _FAULTS,
+    remedy: str = "fit(x, y), with no other option, allows for that.",
 ) -> list[str]:
     """Say which of some parts the default fit of these sorted rows would add."""
     rows = sketch.block_rows(len(x))
@@ -67,8 +74,8 @@ def rejection_notes(
         ]
     if learnt is None:
         return []
-    faults = "; ".join(text for kind, text in _FAULTS.items() if learnt.has(kind))
-    return [f"{_REJECTED}: {faults}. fit(x, y), with no other option, allows for that."]
+    faults = "; ".join(text for kind, text in _FAULTS.items() if kind in named and learnt.has(kind))
+    return [f"{_REJECTED}: {faults}. {remedy}"] if faults else []
 
 
 class _Cycle(NamedTuple):
@@ -100,17 +107,28 @@ def _column(name: str) -> str:
     return name if name.isidentifier() else f"`{name}`"
 
 
-def roughness_notes(data: Observations, df: float) -> list[str]:
-    """Say if the curve nearly interpolates, and if it follows a regular cycle."""
-    if df < max(_ROUGH_DF, _ROUGH_SHARE * data.distinct):
-        return []
-    note = f"The curve nearly interpolates: it has {df:.0f} df for {data.distinct:,} distinct x."
-    period, explained = _strongest_cycle(data.x, data.y)
+def _cycle_advice(data: Observations, values: Floats) -> str | None:
+    """The period of a regular cycle in some values at the knots, with the model that suits it."""
+    period, explained = _strongest_cycle(data.x, values)
     if explained < _LEAST_EXPLAINED:
-        return [note]
+        return None
     (x, y), unit = map(_column, data.labels), "" if data.axis.kind == "numbers" else " days"
-    return [
-        f"{note} It follows a cycle with a period of about {period:.4g}{unit}. For a trend plus a "
-        f'season, use gam("{y} ~ s({x}) + s({x}, period={period:.4g})", data), with the exact '
-        "period if you know it."
-    ]
+    return (
+        f"a cycle with a period of about {period:.4g}{unit}. For a trend plus a season, use "
+        f'gam("{y} ~ s({x}) + s({x}, period={period:.4g})", data), with the exact period if you '
+        "know it."
+    )
+
+
+def cycle_notes(data: Observations, df: float, residuals: Floats) -> list[str]:
+    """Say if the curve nearly interpolates, and if it or its residuals follow a regular cycle."""
+    if df >= max(_ROUGH_DF, _ROUGH_SHARE * data.distinct):
+        note = (
+            f"The curve nearly interpolates: it has {df:.0f} df for {data.distinct:,} distinct x."
+        )
+        advice = _cycle_advice(data, data.y)
+        return [f"{note} It follows {advice}" if advice else note]
+    means = np.bincount(data.cases[0], residuals) / data.case_counts
+    swings = whiteness.swings(means[sketch.block_rows(len(means))])
+    advice = _cycle_advice(data, means) if swings else None
+    return [f"The residuals follow {advice}"] if advice else []

@@ -15,7 +15,7 @@ from bayesspline.data.columns import is_partitioned
 from bayesspline.data.observations import Observations, Rows
 from bayesspline.learning.choice import choose_what_settles
 from bayesspline.learning.request import TEXTBOOK, Request
-from bayesspline.learning.robust import resist_outliers
+from bayesspline.learning.robust import resist_outliers, within_reach
 from bayesspline.single.learnt import LearntPosterior
 from bayesspline.single.posterior import Posterior
 from bayesspline.smoothing import selection
@@ -115,6 +115,7 @@ def fit_observations(
     request: Request = TEXTBOOK,
 ) -> Posterior:
     """`fit`, for rows that are already read."""
+    observations = within_reach(observations) if request.robust else observations
     solver, basis = make_solver(observations, basis, penalty, lam)
     textbook = smooth(MarginalLikelihood(observations, solver, sigma), lam, df)
     if request.robust:

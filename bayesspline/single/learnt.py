@@ -17,11 +17,13 @@ from bayesspline.curves.summary import Summary
 from bayesspline.learning import cases, mixture
 from bayesspline.learning.learnt import Learnt
 from bayesspline.learning.noises import StudentNoise
-from bayesspline.learning.parts import Correlation, RoughnessWalk
-from bayesspline.single import export, report
+from bayesspline.learning.parts import Correlation, NoiseWalk, RoughnessWalk
+from bayesspline.learning.request import AUTO
+from bayesspline.single import diagnosis, export, report
 from bayesspline.single.posterior import NOISE_DRAWS, Posterior
 from bayesspline.smoothing.lam import IntegratedSmoothing, Smoothing
 from bayesspline.solvers.statespace.solver import StateSpace
+from bayesspline.solvers.varying import noise
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -48,10 +50,9 @@ class LearntPosterior(Posterior):
 
     def _plotted_band(self, x: Any, **options: Any) -> Band:
         if options["kind"] == "predictive" and self._learnt.has(Correlation):
-            # A new row at a fitted x has noise of its own, which would put a spike in the band.
+            # Between close rows the band swings towards each in turn, which would hide the curve.
             points = self._query(x).points
-            between = points[self._learnt.process.has_neighbours(points)]
-            x = self._axis.restore(between) if len(between) else x
+            x = self._axis.restore(np.unique(noise.snapped(self._learnt.series, points)))
         return super()._plotted_band(x, **options)
 
     def _sample_rows(
@@ -105,12 +106,21 @@ class LearntPosterior(Posterior):
         return cases.standardised(self._learnt, self._data, whitened)
 
     def _rejections(self) -> list[str]:
-        return []
+        # Normal noise has had its parts chosen, or named by a user who knows of them.
+        learnt, (knot, deviation, weights) = self._learnt, self._data.cases
+        if not isinstance(learnt.noise, StudentNoise):
+            return []
+        kept = learnt.noise.case_weights > report.OUTLIER_WEIGHT / 2
+        y = self._data.y[knot] + deviation + learnt.noise.shifts
+        rows = self._knots[knot][kept], y[kept], weights[kept]
+        missing = [kind for kind in (NoiseWalk, Correlation) if not learnt.has(kind)]
+        remedy = 'noise= takes "varying" and "correlated" in a list with "student_t".'
+        return diagnosis.rejection_notes(*rows, learnt.series.penalty, AUTO, missing, remedy)
 
-    def _outliers(self) -> list[str]:
+    def _outliers(self, residuals: Floats) -> list[str]:
         if isinstance(self._learnt.noise, StudentNoise):
             return report.downweighted_notes(self._learnt.noise.case_weights)
-        return super()._outliers()
+        return super()._outliers(residuals)
 
     @property
     def lam(self) -> Marginal:

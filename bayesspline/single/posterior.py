@@ -309,14 +309,15 @@ class Posterior(Curve):
         if not isinstance(data, Observations) or not can_learn(self._smoothing.model):
             return []
         notes = self._rejections()
-        if self._typical_df() < 0.9 * data.count:
-            notes += self._outliers()
+        df, residuals = self._typical_df(), self._standardised(whitened=False)
+        if df < 0.9 * data.count:
+            notes += self._outliers(residuals)
         if isinstance(self._smoothing, IntegratedSmoothing) and self._basis is None:
-            notes += diagnosis.roughness_notes(data, self._typical_df())
+            notes += diagnosis.cycle_notes(data, df, residuals)
         return notes
 
-    def _outliers(self) -> list[str]:
-        return diagnosis.outlier_notes(self._data, self._standardised(whitened=False))
+    def _outliers(self, residuals: Floats) -> list[str]:
+        return diagnosis.outlier_notes(self._data, residuals)
 
     def _rejections(self) -> list[str]:
         data, (knot, deviation, weights) = self._data, self._data.cases

@@ -18,7 +18,7 @@ from bayesspline.solvers.spectral.partitioned import PartitionedSpectral
 _NAMES = {1: "linear", 2: "cubic", 3: "quintic"}
 _NOISELESS = "y lies exactly on a curve with no penalty, so sigma is 0 and lam is not identified."
 _LEAST_MODE_MASS = 1e-6
-_OUTLIER_WEIGHT = 0.1
+OUTLIER_WEIGHT = 0.1
 
 
 def counted(number: int, noun: str) -> str:
@@ -41,9 +41,9 @@ def duplicates_note(cases: int) -> str:
 
 def downweighted_notes(weights: Floats) -> list[str]:
     """What a summary says of the rows that Student-t noise has set aside."""
-    count = np.count_nonzero(weights < _OUTLIER_WEIGHT)
+    count = np.count_nonzero(weights < OUTLIER_WEIGHT)
     note = (
-        f"Outliers: {counted(int(count), 'row')} with robustness_weights() below {_OUTLIER_WEIGHT}."
+        f"Outliers: {counted(int(count), 'row')} with robustness_weights() below {OUTLIER_WEIGHT}."
     )
     return [note] if count else []
 

@@ -94,3 +94,18 @@ def test_the_mixture_of_normals_is_a_student_t(nu):
 
     found = noise.log_density(errors, np.ones(1), np.array([0.09]), np.inf)
     assert_allclose(found, np.log([convolved(error) for error in errors]), rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize(("rows", "value"), [([398, 399], 50), ([0, 1, 2], -50), ([150], 9.97e36)])
+def test_outliers_at_an_end_and_fill_values_are_resisted(rows, value):
+    y = np.random.default_rng(0).normal(TRUTH, 0.2)
+    y[rows] = value
+    post = bsp.fit(X, y, noise="student_t")
+    assert np.abs(post.mean() - TRUTH).max() < 0.25
+    assert_allclose(post.residuals()[rows], value, rtol=0.03)
+
+
+def test_the_summary_says_when_the_sd_varies_too():
+    y = np.random.default_rng(0).normal(TRUTH, 0.05 + X)
+    for noise, told in ("student_t", True), (["student_t", "varying"], False):
+        assert ("sd changes" in " ".join(bsp.fit(X, y, noise=noise).summary().notes)) == told

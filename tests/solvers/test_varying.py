@@ -120,12 +120,22 @@ def test_the_posterior_and_the_likelihood_are_the_dense_ones(m):
                 assert_allclose(variance[k], covariance[0, 0], rtol=1e-7)
 
 
+def new_noise(dense):
+    """The correlations of new rows at POINTS with the old, and with each other.
+
+    Within 0.375 of the median gap from a fitted x, part of a row's noise is its own.
+    """
+    nearest = np.abs(POINTS[:, None] - dense.rows.x).min(axis=1)
+    share = np.minimum(nearest / (0.375 * np.median(np.diff(dense.rows.x))), 1)
+    own = np.outer(share, share) * dense.correlation(POINTS / 5, POINTS / 5)
+    return share[:, None] * dense.correlation(POINTS / 5, dense.x), own + np.diag(1 - share**2)
+
+
 def dense_predictions(dense, variances):
-    """New rows at POINTS. One at a fitted x has noise of its own."""
-    sd, fresh = dense.noise_sd(POINTS) * np.sqrt(variances), np.isin(POINTS, dense.rows.x)
-    cross = np.outer(sd * ~fresh, dense.sd) * dense.correlation(POINTS / 5, dense.x)
-    own = np.outer(sd * ~fresh, sd * ~fresh) * dense.correlation(POINTS / 5, POINTS / 5)
-    return dense.krige(*dense.loadings(POINTS, 0), cross, own + np.diag(sd**2 * fresh))
+    sd, (cross, own) = dense.noise_sd(POINTS) * np.sqrt(variances), new_noise(dense)
+    return dense.krige(
+        *dense.loadings(POINTS, 0), np.outer(sd, dense.sd) * cross, np.outer(sd, sd) * own
+    )
 
 
 @every_penalty
@@ -140,16 +150,15 @@ def test_new_rows_use_their_neighbours(m):
 
 def test_the_noise_of_new_rows_is_joint():
     rows, ours, _ = problem(2)
-    new, free = NewNoise(rows, POINTS), ~np.isin(POINTS, rows.x)
+    new = NewNoise(rows, POINTS)
     for k in range(3):
         dense = Dense(rows, ours.shapes, k)
         sd, old = dense.noise_sd(POINTS), dense.correlation(dense.x, dense.x)
-        cross = dense.correlation(POINTS / 5, dense.x) * free[:, None]
-        own = dense.correlation(POINTS / 5, POINTS / 5) * np.outer(free, free) + np.diag(~free)
+        cross, own = new_noise(dense)
         # The draws are linear in the shocks, so unit shocks give a root of their covariance.
-        sets, known = ours.shapes.take(np.full(10, k)), rows.y[new.neighbours, None]
-        mean = new.draw(sets, known, np.zeros((10, 10)))
-        root = new.draw(sets, known, np.eye(10)) - mean
+        sets, known = ours.shapes.take(np.full(20, k)), rows.y[new.neighbours, None]
+        mean = new.draw(sets, known, np.zeros((2, 10, 20)))
+        root = new.draw(sets, known, np.eye(20).reshape(2, 10, 20)) - mean
         slopes = np.linalg.solve(old, cross.T).T
         assert_allclose(mean[:, 0], sd * (slopes @ (rows.y / dense.sd)), rtol=0, atol=1e-10)
         assert_allclose(root @ root.T, np.outer(sd, sd) * (own - slopes @ cross.T), 0, 1e-10)

@@ -9,6 +9,9 @@ from bayesspline.solvers.varying.gaps import Places
 from bayesspline.solvers.varying.series import Hyperparameters, Series
 from bayesspline.solvers.varying.smoother import run_back
 
+# The least lag, at which independent noise is still independent.
+_APART = 1e-150
+
 
 def log_correlations(lags: Floats, decay: Floats) -> Floats:
     """The log of the noise's correlation over some distances, with a last axis for the decays."""
@@ -32,13 +35,32 @@ def _stretch(series: Series, places: Places) -> Floats:
 
 
 def lags(series: Series, places: Places) -> Floats:
-    """The distances from points to the knot before theirs, and to their own: inf if there is none.
-
-    A point at a knot has no neighbours, since a new row there has noise of its own.
-    """
+    """The distances from points to the knot before theirs, and to their own: inf if there is none."""
     before = np.where(places.gap > 0, places.gap - places.back, np.inf)
-    at_knot = np.minimum(before, np.abs(places.back)) <= 1e-9 * places.gap
-    return np.where(at_knot, np.inf, [before, np.abs(places.back)]) * _stretch(series, places)
+    return np.maximum(np.array([before, np.abs(places.back)]) * _stretch(series, places), _APART)
+
+
+def _to_nearest_knot(places: Places) -> Floats:
+    """The step from each point to the nearest knot."""
+    behind = np.where(places.gap > 0, places.back - places.gap, -np.inf)
+    return np.where(-behind < np.abs(places.back), behind, places.back)
+
+
+def shares(series: Series, places: Places, decay: Floats) -> Floats:
+    """A new row's loading on the noise's path, in a column for each decay. The rest is its own.
+
+    It falls to 0 at a fitted x, where a new row would otherwise have to repeat the old one.
+    """
+    ramp = np.minimum(2 * np.abs(_to_nearest_knot(places)) / series.least_lag, 1.0)
+    return np.where(np.isinf(decay), 1.0, ramp[:, None])
+
+
+def snapped(series: Series, points: Floats) -> Floats:
+    """The points, with those that lie within the least lag of a knot moved onto it."""
+    places = Places.of(points, series.x, series.reach)
+    step = _to_nearest_knot(places)
+    knot = places.knot - (step != places.back)
+    return np.where(np.abs(step) < series.least_lag, series.x[knot], points)
 
 
 def innovations(standardised: Floats, lags: Floats, decay: float) -> Floats:
@@ -83,10 +105,9 @@ class NewNoise:
         self._series, self._points = series, points
         places = Places.of(points, series.x, series.reach)
         self._lags = lags(series, places)
-        free, beyond = np.isfinite(self._lags[1]), places.back < 0
-        run = np.where(free, 2 * places.knot + beyond, -1)
-        self._follows = free & (np.diff(run, prepend=-2) == 0)
-        steps = np.maximum(np.diff(points, prepend=points[0]) / series.reach, 1e-150)
+        self._places, beyond = places, places.back < 0
+        self._follows = np.diff(2 * places.knot + beyond, prepend=-1) == 0
+        steps = np.maximum(np.diff(points, prepend=points[0]) / series.reach, _APART)
         self._lags[0, self._follows] = (steps * _stretch(series, places))[self._follows]
         self._lags[1, self._follows & beyond] = np.inf
         both = np.maximum([places.knot - 1, places.knot], 0)
@@ -94,14 +115,16 @@ class NewNoise:
         self._sides = sides.reshape(2, -1)
 
     def draw(self, sets: Hyperparameters, beside: Floats, shocks: Floats) -> Floats:
-        """Draws, from the noise at the `neighbours` and independent shocks, in a column per set."""
+        """Draws, from the noise at the `neighbours` and two sets of shocks, in a column per set."""
         series = self._series
         sd = np.exp(series.at(series.x[self.neighbours], sets.log_sd))
         known = (beside * np.sqrt(series.weights[self.neighbours, None]) / sd)[self._sides]
         (left, right, free), follows = regress_noise(self._lags, sets.decay), self._follows[:, None]
-        own = np.where(follows, 0.0, left * known[0]) + right * known[1] + np.sqrt(free) * shocks
+        own = np.where(follows, 0.0, left * known[0]) + right * known[1] + np.sqrt(free) * shocks[0]
         backwards = np.ascontiguousarray(own[None, ::-1])
         run_back(
             np.ascontiguousarray(np.roll(left * follows, -1, axis=0)[None, None, ::-1]), backwards
         )
-        return np.asarray(backwards[0, ::-1] * np.exp(series.at(self._points, sets.log_sd)))
+        share = shares(series, self._places, sets.decay)
+        drawn = share * backwards[0, ::-1] + np.sqrt(1 - share**2) * shocks[1]
+        return np.asarray(drawn * np.exp(series.at(self._points, sets.log_sd)))

@@ -94,10 +94,6 @@ class VaryingProcess:
         """The noise's sd at some points, for a row of weight 1."""
         return np.exp(self.series.at(points, self.shapes.log_sd))
 
-    def has_neighbours(self, points: Floats) -> np.ndarray:
-        """Whether a new row at each sorted point shares in the noise of the rows beside it."""
-        return np.asarray(np.isfinite(noise.lags(self.series, self._places(points))).any(axis=0))
-
     def predictions(self, points: Floats, variances: Floats, rho: Floats) -> Iterator[Prediction]:
         """Stream the moments of new rows at sorted points, whose noise is `variances` times ours.
 
@@ -109,6 +105,8 @@ class VaryingProcess:
             own = places.take(where)
             sd = self.noise_sd(points[where]) * np.sqrt(np.minimum(variances[where, None], 1e200))
             left, right, free = noise.regress_noise(noise.lags(series, own), self.shapes.decay)
+            share = noise.shares(series, own, self.shapes.decay)
+            left, right, free = share * left, share * right, 1 - share**2 * (1 - free)
             inverse_left, inverse_right = chunk.inverse_sds
             left, right = sd * left * inverse_left[slots], sd * right * inverse_right[slots]
             loadings = own.loadings(m, 0)[..., None] - left * left_state(own.gap, m)[0, ..., None]

@@ -109,6 +109,12 @@ class Series:
         scatter = np.bincount(knot, weights * (y - mean[knot]) ** 2)
         return replace(self, y=mean, weights=total, scatter=scatter, dof=np.bincount(knot) - 1.0)
 
+    def with_more_scatter(self, squares: Floats) -> "Series":
+        """The same cases, with something added to each tie's sum of squares."""
+        if not len(self.dof):
+            return replace(self, scatter=squares, dof=np.zeros(len(squares)))
+        return replace(self, scatter=self.scatter + squares)
+
     def take(self, rows: Ints) -> "Series":
         """Some of the rows, with the same nodes."""
         fields = "x", "y", "weights", *(("scatter", "dof") if len(self.dof) else ())
