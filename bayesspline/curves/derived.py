@@ -44,9 +44,8 @@ class Derived(DrawnDistribution):
         edges = self._edges(a, b)
         half = np.diff(edges)[:, None] / 2
         points, weights = (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _SHARES).ravel()
-        return Sampled(
-            sign * sum(weights[where] @ values for where, values in self._chunks(points, 0))
-        )
+        parts = [weights[where] @ values for where, values in self._chunks(points, 0)]
+        return Sampled(sign * np.sum(parts, axis=0))
 
     def polynomial(self) -> "PPoly":
         from scipy.interpolate import CubicSpline

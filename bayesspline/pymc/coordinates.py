@@ -46,7 +46,7 @@ class Coordinates(Transform):
         """That of one block, given the modes of the blocks before it."""
         return Affine(0.0, sd)
 
-    def _resolved(self, value: Any, inputs: Sequence[Any]) -> "Coordinates":
+    def resolved(self, value: Any, inputs: Sequence[Any]) -> "Coordinates":
         """These coordinates, as the graph that a value belongs to can have them."""
         return self
 
@@ -76,7 +76,8 @@ class Coordinates(Transform):
         return sum(density for _, density in self._walk(z, sds))
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        own = self._resolved(value, inputs)
+        value = pt.as_tensor(value)
+        own = self.resolved(value, inputs)
         coef = self.prior.coefficients(own.modes(value, self.sds(inputs))).astype(value.dtype)
         coef.tag.coordinates = own
         return coef
@@ -84,7 +85,7 @@ class Coordinates(Transform):
     def forward(self, value: Any, *inputs: Any) -> Any:
         if value.name == _START:
             return pt.zeros(self.prior.shape, value.dtype)
-        own, modes, parts = self._resolved(value, inputs), self.prior.modes(value), []
+        own, modes, parts = self.resolved(value, inputs), self.prior.modes(value), []
         for number, sd in enumerate(self.sds(inputs)):
             shift, scale, rotation = own._affine(number, sd, modes[:number])
             rotated = (

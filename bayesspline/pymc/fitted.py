@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -18,14 +18,6 @@ _NO_PRIOR_DRAWS = CheckAndRaise(
     ValueError,
     "A preconditioned model cannot start from prior draws, as SMC does. Leave out precondition().",
 )
-
-
-class Source(NamedTuple):
-    """Something that coordinates follow: in the sampler's values, in the variables, and at rest."""
-
-    value: Any
-    variable: Any
-    centre: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +44,10 @@ class Move:
 
 
 class Following(Coordinates):
-    """The conditional mean plus the conditional sd times z, given each source's present change."""
+    """The conditional mean plus the conditional sd times z, given the change in each *source*.
+
+    A source is another variable, or a block of another spline, that the coordinates follow.
+    """
 
     def __init__(
         self, prior: CoefficientPrior, moves: Sequence[Move], changes: Sequence[Any] = ()
@@ -91,13 +86,15 @@ def _product(matrix: Floats, change: Any) -> Any:
 
 
 class Fitted(Following):
-    """`Following`, in whatever form of the sources a graph has.
+    """`Following`, wherever the sources can be reached.
 
     A transform is handed only its own variable's inputs. So in a model derived from this one, whose
     variables are copies, the sources stay at rest. That is still a change of variables.
 
     Parameters
     ----------
+    changes
+        Each source less its centre, in terms of the model's values.
     variable, value
         The model's variable, and its value.
     """
@@ -106,36 +103,37 @@ class Fitted(Following):
         self,
         prior: CoefficientPrior,
         moves: Sequence[Move],
-        sources: Sequence[Source],
+        changes: list[Any],
         variable: Any,
         value: Any,
     ) -> None:
         super().__init__(prior, moves)
-        self._sources, self._variable, self._value = sources, variable, value
+        self._changes_in_values, self._variable, self._value = changes, variable, value
 
     def _in_own_model(self, inputs: Sequence[Any]) -> bool:
-        # The last input is a generator, which a derived model has a copy of.
-        return inputs[-1] is self._variable.owner.inputs[-1]
+        # The last input is a generator, whose state a derived model has a copy of.
+        own = self._variable.owner.inputs[-1].container
+        return getattr(inputs[-1], "container", None) is own
 
-    def _resolved(self, value: Any, inputs: Sequence[Any]) -> Coordinates:
+    def resolved(self, value: Any, inputs: Sequence[Any]) -> Coordinates:
+        if not self._changes_in_values:
+            return self
         if value is self._value:
             # PyMC rewrites in place the graph that it is given.
-            now = clone_replace([source.value for source in self._sources]) if self._sources else []
-        elif (
-            value.owner is None
-            and not isinstance(value, pt.TensorConstant)
-            and self._in_own_model(inputs)
-        ):
-            now = [source.variable for source in self._sources]
-        else:
-            return self
-        changes = [one - source.centre for one, source in zip(now, self._sources, strict=True)]
-        return Following(self.prior, self._moves, changes)
+            return Following(self.prior, self._moves, clone_replace(self._changes_in_values))
+        free = value.owner is None and not isinstance(value, pt.TensorConstant)
+        if free and self._in_own_model(inputs):
+            raise ValueError(
+                "A preconditioned spline's values depend on the model's other values, so they "
+                "cannot be converted alone. Use draws, which hold the coefficients."
+            )
+        return self
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         z = super().forward(value, *inputs)
         drawn = value.owner is not None and type(value.owner.op) is type(self._variable.owner.op)
-        if drawn and self._sources and self._in_own_model(inputs) and value is not self._variable:
+        own = drawn and value is not self._variable and self._in_own_model(inputs)
+        if own and self._changes_in_values:
             # The sources' own draws cannot be reached from here.
             return _NO_PRIOR_DRAWS(z, pt.isnan(z).all())
         return z

@@ -11,7 +11,7 @@ import pymc as pm
 from bayesspline.arrays import Floats
 from bayesspline.pymc import tensors
 from bayesspline.pymc.coordinates import Centred, Coordinates
-from bayesspline.pymc.fitted import Fitted, Move, Source
+from bayesspline.pymc.fitted import Fitted, Move
 from bayesspline.pymc.laplace import Laplace, Part
 from bayesspline.solvers.mixed.conditionals import Conditional, times
 
@@ -51,7 +51,7 @@ def precondition() -> None:
         ]
         prior = model.rvs_to_transforms[rv].prior
         model.rvs_to_transforms[rv] = Fitted(
-            prior, moves, sources.found, rv, model.rvs_to_values[rv]
+            prior, moves, sources.changes, rv, model.rvs_to_values[rv]
         )
 
 
@@ -77,30 +77,26 @@ class _Sources:
     def __init__(self, model: pm.Model, laplace: Laplace) -> None:
         self._model, self._laplace = model, laplace
         self._parts: list[Any] = []
-        self.found: list[Source] = []
+        self.changes: list[Any] = []
 
     def number(self, part: Any) -> int:
-        """The place of a block or a variable in `found`, to which it is added if it is new."""
+        """The place of a block or a variable in `changes`, to which it is added if it is new."""
         if part not in self._parts:
+            value, centre = self._value(part), self._laplace.centre(part)
             self._parts.append(part)
-            self.found.append(self._block(part) if isinstance(part, Part) else self._variable(part))
+            self.changes.append(value - (centre if value.ndim else centre[0]))
         return self._parts.index(part)
 
-    def _block(self, part: Part) -> Source:
-        model, rv = self._model, part.variable
+    def _value(self, part: Any) -> Any:
+        """A block's modes, or what the sampler has for a variable, as one number or a vector."""
+        model = self._model
+        if not isinstance(part, Part):
+            value = tensors.plain(model.rvs_to_values[part])
+            return value.ravel() if value.ndim else value
+        rv = part.variable
         coordinates, z = model.rvs_to_transforms[rv], model.rvs_to_values[rv]
         sds = model.replace_rvs_by_values(coordinates.sds(rv.owner.inputs))
-        value = coordinates._resolved(z, rv.owner.inputs).modes(z, sds)[part.number]
-        return Source(value, part.prior.modes(rv)[part.number], self._laplace.centre(part))
-
-    def _variable(self, rv: Any) -> Source:
-        value, transform = self._model.rvs_to_values[rv], self._model.rvs_to_transforms[rv]
-        variable = rv if transform is None else transform.forward(rv, *rv.owner.inputs)
-        value, variable = tensors.plain(value), tensors.plain(variable)
-        centre = self._laplace.centre(rv)
-        if not value.ndim:
-            return Source(value, variable, centre[0])
-        return Source(value.ravel(), variable.ravel(), centre)
+        return coordinates.resolved(z, rv.owner.inputs).modes(z, sds)[part.number]
 
 
 def _move(

@@ -11,7 +11,6 @@ import pytensor
 import pytest
 from numpy.testing import assert_allclose
 from pymc.model.transform.optimization import freeze_dims_and_data
-from pymc.model.transform_values import constrain_values, unconstrain_values
 from scipy import stats
 
 import bayesspline as bsp
@@ -134,14 +133,6 @@ def test_an_observed_model_can_be_preconditioned():
     assert_allclose(geometry(model, sigma_log__=np.log(0.1), f_amplitude_log__=0.0)[1], 1, rtol=0.1)
 
 
-def test_values_convert_both_ways(trace):
-    model, draws = build(True)[0], trace.posterior.to_dataset().isel(draw=slice(3))
-    values = unconstrain_values(draws, model=model)
-    point = {name: value[0, 0].to_numpy() for name, value in values.items()}
-    assert_allclose(evaluate(model, [model["f_coef"]], point)[0], draws["f_coef"][0, 0])
-    assert_allclose(constrain_values(values, model=model)["f_coef"], draws["f_coef"])
-
-
 @either
 def test_the_map_is_near_the_posterior_mean(trace, preconditioned):
     model, f = build(preconditioned)
@@ -187,7 +178,7 @@ def test_single_precision(trace):
         )
     assert single.posterior["f_coef"].dtype == np.float32
     assert single.sample_stats["n_steps"].mean() < 12
-    curve, double = f.posterior(single), f.posterior(trace)
+    curve, double = f.posterior(single), build(False)[1].posterior(trace)
     assert np.abs((curve.mean(GRID) - double.mean(GRID)) / double.sd(GRID)).max() < 0.3
 
 
