@@ -57,6 +57,23 @@ def pairs():
     show(rows, ["kind", "pairs", "fit", "interval score / REML's", "coverage"])
 
 
+def mirror_error(x, y):
+    """The most that a limit moves when x is mirrored, in posterior sds. NaN if nothing is learnt."""
+    post, points = bsp.fit(x, y), np.quantile(x, np.linspace(0, 1, 101))
+    if not isinstance(post, bsp.LearntPosterior):
+        return np.nan
+    band, mirrored = post.band(points), bsp.fit(-x, y).band(-points)
+    moves = band.lower - mirrored.lower, band.upper - mirrored.upper
+    return np.abs(moves / post.sd(points)).max()
+
+
+def monte_carlo_error():
+    listed = pd.read_csv(LISTS / "pairs.csv").itertuples()
+    errors = pd.Series([mirror_error(*columns(row)) for row in listed]).dropna()
+    row = len(errors), errors.median(), (errors <= 0.1).mean(), *errors.quantile([0.95, 1])
+    show([row], ["learnt fits", "median", "share within 0.1", "95th percentile", "greatest"])
+
+
 def population(x, y, options):
     """Coverage of the whole table's curve, and the least of its rows' in a fifth of x."""
     rng, truth = np.random.default_rng(0), bsp.fit(x, y, **FITS["textbook"])
@@ -84,3 +101,4 @@ def populations():
 if __name__ == "__main__":
     pairs()
     populations()
+    monte_carlo_error()
