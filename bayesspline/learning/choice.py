@@ -59,7 +59,8 @@ def suspect(sums: Sums, request: Request) -> np.ndarray:
     return np.any([_TERMS[kind].test(sums) > 0 for kind in request.optional], axis=0)
 
 
-def _tested(textbook: Smoothing, kinds: Iterable[Kind]) -> dict[Kind, float]:
+def _margins(textbook: Smoothing, kinds: Iterable[Kind]) -> dict[Kind, float]:
+    """How far each part's test is beyond rejecting the textbook model."""
     data, solver = textbook.model.observations, textbook.model.solver
     knots = cases = data.x[None], data.y[None], data.weights[None]
     if data.replicated:
@@ -70,14 +71,13 @@ def _tested(textbook: Smoothing, kinds: Iterable[Kind]) -> dict[Kind, float]:
     return {kind: _TERMS[kind].test(sums)[0] for kind in kinds}
 
 
-def _margins(textbook: Smoothing, kinds: Iterable[Kind]) -> dict[Kind, float]:
-    """How far each part's test is beyond rejecting, unless gross outliers alone put it there."""
-    margins, data = _tested(textbook, kinds), textbook.model.observations
-    if max(margins.values()) <= 0 or data.count > sketch.SHORT:
+def _without_outliers(textbook: Smoothing, margins: dict[Kind, float]) -> dict[Kind, float]:
+    """The tests' margins, less what gross outliers alone have added to them."""
+    if textbook.model.observations.count > sketch.SHORT:
         return margins
     cleaned = outliers.without_outliers(textbook)
-    without = margins if cleaned is textbook else _tested(cleaned, kinds)
-    return {kind: min(margins[kind], without[kind]) for kind in kinds}
+    without = margins if cleaned is textbook else _margins(cleaned, margins)
+    return {kind: min(margin, without[kind]) for kind, margin in margins.items()}
 
 
 def _swallows(learnt: Learnt, textbook: Smoothing) -> bool:
@@ -99,15 +99,24 @@ def choose(textbook: Smoothing, request: Request) -> Learnt | None:
             raise nothing_to_learn(textbook.model)
         return None
     margins = _margins(textbook, request.optional) if request.optional else {}
-    rejected = {kind for kind, margin in margins.items() if margin > 0}
-    if not (rejected or request.insists):
+    sharp = margins.get(RoughnessWalk, 0.0) > -_HINT
+    if any(margin > 0 for margin in margins.values()):
+        margins = _without_outliers(textbook, margins)
+    if not (request.insists or any(margin > 0 for margin in margins.values())):
         return None
+    return _best(Search(textbook, sharp), textbook, request, margins)
+
+
+def _best(
+    search: Search, textbook: Smoothing, request: Request, margins: dict[Kind, float]
+) -> Learnt | None:
+    """Fit the models that the tests' margins put on offer, and compare them."""
+    rejected = {kind for kind, margin in margins.items() if margin > 0}
     offered = [kind for kind, margin in margins.items() if margin > -_TERMS[kind].slack]
     walks = [kind for kind in offered if kind is not Correlation]
     # Correlation competes with the curve for the same wiggles, so its two cases are fitted apart.
     trials = [walks] if request.insists or rejected - {Correlation} else []
     trials += [offered] if Correlation in offered else []
-    search = Search(textbook, curve_first=margins.get(RoughnessWalk, 0.0) > -_HINT)
     best, most = None, -np.inf if request.insists else search.textbook_evidence()
     while trials:
         trial = trials.pop()

@@ -31,18 +31,20 @@ def excesses(data: Observations, residuals: Floats, window: int = _CENTRE) -> Fl
         # Ties are shuffled by their values, so that the order of the rows does not matter.
         ranks = np.argsort(np.argsort(residuals))
         order = np.lexsort((ranks * (np.sqrt(5) - 1) / 2 % 1, knot))
-    apart = residuals[order] - median_filter(residuals[order], min(window, count), mode="mirror")
-    scale = percentile_filter(np.abs(apart), 80, min(_SCALE, count), mode="mirror") / ndtri(0.9)
+    # Windows of odd length look the same from both ends.
+    window, wide = (min(size, count - 1 | 1) for size in (window, _SCALE))
+    apart = residuals[order] - median_filter(residuals[order], window, mode="mirror")
+    scale = percentile_filter(np.abs(apart), 80, wide, mode="mirror") / ndtri(0.9)
     # A quiet stretch must not make outliers of ordinary noise.
     scale = np.maximum(scale, np.median(scale))
-    bound = -ndtri(_LEVEL / count / 2) * (1 + 12 / min(_SCALE, count))
+    bound = -ndtri(_LEVEL / count / 2) * (1 + 12 / wide)
     out = np.zeros(count)
     out[order] = apart * (np.abs(apart) > bound * scale)
     hidden = hidden_variances(data)
     if hidden is not None and np.mean(hidden > 0) > _DISCRETE:
         # Among runs of equal y, the next few values that y can take are no outliers.
         y = (data.y[knot] + deviation)[order]
-        steps = np.abs(y - median_filter(y, min(window, count), mode="mirror"))
+        steps = np.abs(y - median_filter(y, window, mode="mirror"))
         out[order] *= steps > 4 * np.sqrt(12 * np.median(hidden[hidden > 0]))
     # A far larger outlier may have bent the curve away from an ordinary case.
     return out * (np.abs(out) > np.abs(out).max() / 30)

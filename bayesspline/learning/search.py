@@ -27,11 +27,12 @@ class Search:
     """The models of one set of rows.
 
     A sharp feature can also be explained by a burst of noise, and a search that finds that
-    explanation stays there. With `curve_first`, lam is freed before the noise's sd.
+    explanation stays there. Where `sharp` says that there may be one, a second search frees lam
+    before the noise's sd.
     """
 
-    def __init__(self, textbook: Smoothing, curve_first: bool = False) -> None:
-        self._curve_first = curve_first
+    def __init__(self, textbook: Smoothing, sharp: bool = False) -> None:
+        self._sharp = sharp
         data, solver = textbook.model.observations, textbook.model.solver
         self.series = Series.of(data.x, data.y, data.weights, solver.null_size)
         if data.replicated:
@@ -55,7 +56,7 @@ class Search:
         """The model with these parts, less each of the walks in `costs` that does not pay its own."""
         short, whitened = self._sketch(Correlation in kinds)
         kinds = [kind for kind in kinds if not (whitened and kind is Correlation)]
-        learnt = Learnt.of(self._approximate(kinds, short), short)
+        learnt = self._fit(kinds, short)
         doubtful = {kind: cost for kind, cost in costs.items() if issubclass(kind, Walk)}
         while doubtful:
             surplus = {
@@ -73,15 +74,26 @@ class Search:
         found = learnt.approximation
         return Learnt.of(self._with_correlation(found) if whitened else found, self.series)
 
-    def _approximate(self, kinds: Sequence[Kind], series: Series) -> Approximation:
-        if not (self._curve_first and NoiseWalk in kinds and RoughnessWalk in kinds):
-            return self.structure(kinds).approximate(series)
+    def _curve_first(self, kinds: Sequence[Kind], series: Series) -> Approximation:
         first = self.structure([kind for kind in kinds if kind is not NoiseWalk]).approximate(
             series
         )
         walk = NoiseWalk(self.series)
         start = first.beside(walk, Normal(walk.starts[:, 0], np.diag(walk.spreads)))
         return start.structure.approximate(series, start.normal)
+
+    def _fit(self, kinds: Sequence[Kind], series: Series) -> Learnt:
+        """The model with all these parts, from the start that leads to the most evidence."""
+        starts = [lambda: self.structure(kinds).approximate(series)]
+        if self._sharp and NoiseWalk in kinds and RoughnessWalk in kinds:
+            starts.append(lambda: self._curve_first(kinds, series))
+        found = []
+        for start in starts:
+            with suppress(UnsettledError):
+                found.append(Learnt.of(start(), series))
+        if not found:
+            raise UnsettledError
+        return max(found, key=lambda learnt: learnt.log_total)
 
     @cached_property
     def _pilot(self) -> Approximation:

@@ -23,7 +23,7 @@ from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, read_column, select
 from bayesspline.data.groups import read_labels, storable
 from bayesspline.data.query import Query
-from bayesspline.pymc import constraints, tensors, traces
+from bayesspline.pymc import constraints, shapes, tensors, traces
 from bayesspline.pymc.constraints import Constraint, Unconstrained
 from bayesspline.pymc.coordinates import Coordinates, add_coefficients
 from bayesspline.pymc.prior import NU, Block, CoefficientPrior
@@ -38,30 +38,6 @@ _DENSE = 64
 _UNSEEN = CheckAndRaise(
     ValueError, "groups holds a new label. To predict it, pass the labels as an array."
 )
-
-
-def _aligned(x: Any, groups: Any) -> tuple[Any, Any]:
-    """Ordinary tensors for variables of `pymc.dims`, with the labels broadcast to x's dims."""
-    if tensors.has_dims(x) and tensors.has_dims(groups):
-        groups = groups.broadcast_like(x).transpose(*x.dims)
-    return tensors.plain(x), tensors.plain(groups)
-
-
-def _flattened(x: Any, groups: Any) -> tuple[Any, Any]:
-    """An x of several axes as a vector, with the labels of its first axes repeated to match."""
-    if np.ndim(x) < 2:
-        return x, groups
-    x = x if tensors.is_tensor(x) else np.asarray(x)
-    if np.ndim(groups) == 0:
-        return x.ravel(), groups
-    if tensors.is_tensor(groups):
-        return x.ravel(), pt.repeat(groups.ravel(), pt.prod(x.shape[groups.ndim :]))
-    if tensors.is_tensor(x):
-        raise ValueError(
-            "A tensor x of several axes needs its groups as a tensor too, such as pm.Data."
-        )
-    labels = read_labels(np.ravel(groups) if np.ndim(groups) > 1 else groups, "groups")
-    return x.ravel(), labels.repeat(np.prod(x.shape[np.ndim(groups) :], dtype=int))
 
 
 class Spline:
@@ -194,8 +170,8 @@ class Spline:
     def _learn(self, x: Any, groups: Any, center: bool, **options: Any) -> Floats:
         """Make the term that `gam` would. Returns the number of rows at each distinct x."""
         label = select(None, x, "x")[1]
-        x, groups = (tensors.present_value(v, self._model) for v in _aligned(x, groups))
-        x, groups = _flattened(x, groups)
+        x, groups = (tensors.present_value(v, self._model) for v in shapes.aligned(x, groups))
+        x, groups = shapes.flattened(x, groups)
         column = read_column(x, "x")
         rows = Query.of(column, Axis.of(column).numbers(column))
         if len(rows.points) < 2:
@@ -366,9 +342,9 @@ class Spline:
         if (groups is None) != (self._levels is None):
             raise ValueError("Call a grouped spline as f(x, groups), and any other as f(x).")
         if tensors.has_dims(x):
-            return ptx.as_xtensor(self(*_aligned(x, groups), deriv=deriv), dims=x.dims)
+            return ptx.as_xtensor(self(*shapes.aligned(x, groups), deriv=deriv), dims=x.dims)
         shape, flat = x.shape if tensors.is_tensor(x) else np.shape(x), np.ndim(x) == 1
-        x, groups = _flattened(x, tensors.plain(groups))
+        x, groups = shapes.flattened(x, tensors.plain(groups))
         if tensors.is_tensor(x):
             count = None
             # Large integers are exact only until they become floats.
