@@ -30,7 +30,7 @@ def interval_score(band, y):
 
 
 def unseen_rows(x, y):
-    """Each fit's interval score, in sds of y, and its coverage on 30% of the rows, given the rest."""
+    """Each fit's interval score, in sds of y, and its coverage, on 30% of rows given the rest."""
     rng, results = np.random.default_rng(0), []
     for _ in range(SPLITS):
         seen = rng.permutation(len(x)) < 0.7 * len(x)
@@ -58,7 +58,7 @@ def pairs():
 
 
 def mirror_error(x, y):
-    """The most that a limit moves when x is mirrored, in posterior sds. NaN if nothing is learnt."""
+    """The most that a limit moves when x is mirrored, in posterior sds, if anything is learnt."""
     post, points = bsp.fit(x, y), np.quantile(x, np.linspace(0, 1, 101))
     if not isinstance(post, bsp.LearntPosterior):
         return np.nan

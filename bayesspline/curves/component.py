@@ -98,8 +98,8 @@ class SampledCurve(Curve):
     def _drawn(self) -> DrawnDistribution:
         if not isinstance(self._distribution, DrawnDistribution):
             raise TypeError(
-                "A curve that was integrated out has no fixed draws to combine. Work on its draws(), "
-                "or use Spline."
+                "A curve that was integrated out has no fixed draws to combine. Work on its "
+                "draws(), or use Spline."
             )
         return self._distribution
 

@@ -112,4 +112,7 @@ class Mapped(Derived):
         return slope * self.first.at(points, 1, draws)
 
 
-NO_DERIVATIVE = "This curve has no derivative {}: each of its parts must, and after map() only the slope is known."
+NO_DERIVATIVE = (
+    "This curve has no derivative {}: each of its parts must, and after map() only the slope is "
+    "known."
+)

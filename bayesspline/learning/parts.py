@@ -63,7 +63,7 @@ class Level(Part):
         self._prior, self._range = prior, (roughest, smoothest)
 
     def ladder(self, size: int) -> Floats:
-        """Values from the textbook model's, which correlation makes too rough, to a polynomial's."""
+        """Values from the textbook model's, which correlation makes rough, to a polynomial's."""
         return np.linspace(*self._range, size)
 
     @property

@@ -36,7 +36,7 @@ _QUANTILES = 2**12
 
 
 def _student_shape(squares: Floats) -> tuple[float, float]:
-    """The most probable nu and squared scale, under Juarez and Steel's (2010) gamma(2, 0.1) prior."""
+    """The mode of nu and the squared scale, with Juarez and Steel's (2010) gamma(2, 0.1) prior."""
     from scipy.optimize import minimize
 
     count, stride = len(squares), 1 + len(squares) // _QUANTILES

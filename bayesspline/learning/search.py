@@ -53,7 +53,7 @@ class Search:
         return Structure([self._level, *(kind(self.series) for kind in kinds)])
 
     def best(self, kinds: Sequence[Kind], costs: Mapping[Kind, float]) -> Learnt:
-        """The model with these parts, less each of the walks in `costs` that does not pay its own."""
+        """The model with these parts, less each walk in `costs` that does not pay its own."""
         short, whitened = self._sketch(Correlation in kinds)
         kinds = [kind for kind in kinds if not (whitened and kind is Correlation)]
         learnt = self._fit(kinds, short)

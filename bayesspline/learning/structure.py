@@ -108,7 +108,7 @@ class Approximation:
         """Draws of one part's values."""
         return self.normal.at(self.normals(size))[self.structure.rows[kind]]
 
-    # The latest few are kept here and not in each fit, as a fit of many curves could hold gigabytes.
+    # The latest few are kept here and not in each fit, as many curves' fits could hold gigabytes.
     @lru_cache(maxsize=4)  # noqa: B019
     def shapes(self, size: int) -> Hyperparameters:
         """The same draws as sets, with rho at 0."""

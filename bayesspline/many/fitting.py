@@ -78,7 +78,7 @@ def fit_many(
     weights
         Relative precisions, in any form that x can take.
     basis, penalty, lam, df, sigma, noise, adaptive
-        As for `fit`. Curves that go beyond the textbook model are fitted one by one, far more slowly.
+        As for `fit`. Curves beyond the textbook model are fitted one by one, far more slowly.
     workers
         The number of threads, or -1 for one per core. Results do not depend on it.
 

@@ -13,7 +13,7 @@ from bayesspline.compiling import compiled
 from bayesspline.solvers.statespace import filtering
 
 # PyTensor's cache cannot see into the filter's loops. Raise this whenever they change or move.
-_VERSION = 2
+_VERSION = 3
 
 
 class _Filter(Op):

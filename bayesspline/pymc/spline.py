@@ -199,7 +199,7 @@ class Spline:
         return np.bincount(rows.places[known]).astype(float)
 
     def _in_order_of_dim(self, labels: Any) -> Any:
-        """Labels whose levels are in the order of the model's coordinate for them, if it has one."""
+        """Labels with levels in the order of the model's coordinate for them, if it has one."""
         order = self._model.coords.get(self._dims[0])
         if order is None:
             return labels

@@ -115,7 +115,7 @@ def initial_point(model: pm.Model) -> dict[str, Floats]:
 
 
 def as_trace(result: Any, group: str = "posterior") -> "xr.DataTree":
-    """A trace whose posterior is a group of `result`, or the one draw of a point such as the MAP."""
+    """A trace whose posterior is a group of `result`, or the one draw of a MAP point."""
     import xarray as xr
     from arviz_base import dict_to_dataset
 

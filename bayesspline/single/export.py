@@ -73,7 +73,7 @@ class Exporter:
     def to_arviz(
         self, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
     ) -> "xr.DataTree":
-        """Export the fit at its cases, or the curve alone on a grid, given as values and numbers."""
+        """Export the fit at its cases, or the curve alone on a grid of values and numbers."""
         data, attrs = self._data, dict(zip(("x_label", "y_label"), self._data.labels, strict=True))
         if grid is not None:
             points, index = np.unique(grid[1], return_inverse=True)

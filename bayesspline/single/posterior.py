@@ -335,7 +335,7 @@ class Posterior(Curve):
         )
 
     def _standardised(self, whitened: bool) -> Floats:
-        """Each case's residual over its sd, at the typical lam. Whitening frees it of correlation."""
+        """Each case's residual over its sd, at the typical lam. Whitening removes correlation."""
         smoothing = self._smoothing
         chunks = loo.cases(smoothing.model, smoothing.rho[[smoothing.weights.argmax()]])
         values = np.concatenate(

@@ -30,8 +30,8 @@ type Rows = tuple[Floats, Floats, Floats, Floats, Floats, Floats, float]
 class Gap(NamedTuple):
     """A gap and the row that ends it.
 
-    `lag` is its length for the noise, and huge before the first row. `place` and `middle` are among the nodes,
-    `left` and `right` are y, and the last two are of the row's tie.
+    `lag` is its length for the noise, and huge before the first row. `place` and `middle` are
+    among the nodes, `left` and `right` are y, and the last two are of the row's tie.
     """
 
     length: float

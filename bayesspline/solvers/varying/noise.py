@@ -35,7 +35,7 @@ def _stretch(series: Series, places: Places) -> Floats:
 
 
 def lags(series: Series, places: Places) -> Floats:
-    """The distances from points to the knot before theirs, and to their own: inf if there is none."""
+    """The distances from points to the knot before theirs, and to their own: inf if none."""
     before = np.where(places.gap > 0, places.gap - places.back, np.inf)
     return np.maximum(np.array([before, np.abs(places.back)]) * _stretch(series, places), _APART)
 
