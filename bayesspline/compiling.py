@@ -57,6 +57,11 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return cast(F, numba.njit(**_OPTIONS, **_INLINE)(function))
 
 
+def subroutine[F: Callable[..., Any]](function: F) -> F:
+    """Compile a step that is too long to be `inlined`, and that allocates nothing."""
+    return cast(F, numba.njit(**_OPTIONS, **_INLINE | {"forceinline": False})(function))
+
+
 @intrinsic
 def _stack_memory(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -38,7 +38,7 @@ def seconds(job, least=0.3):
     return min(rounds)
 
 
-def r_numbers(code, **columns):
+def r_numbers(code, timeout=None, **columns):
     """The numbers that R code prints. It sees mgcv, and the columns as variables and in d."""
     with tempfile.TemporaryDirectory() as folder:
         lines = ["suppressMessages(library(mgcv))", "grid <- seq(0, 1, length.out = 200)"]
@@ -49,12 +49,12 @@ def r_numbers(code, **columns):
         lines += [f"d <- data.frame({', '.join(columns)})", code]
         command = [os.environ.get("RSCRIPT", "Rscript"), "-"]
         output = subprocess.check_output(
-            command, input="\n".join(lines), text=True, env=os.environ | ONE_THREAD
+            command, input="\n".join(lines), text=True, env=os.environ | ONE_THREAD, timeout=timeout
         )
     return np.array(output.split(), dtype=float)
 
 
-def r_seconds(call, setup="", **columns):
+def r_seconds(call, setup="", timeout=None, **columns):
     """`seconds` for a call in R."""
     lines = [
         f"invisible(capture.output({{ {setup} }}))",
@@ -67,7 +67,7 @@ def r_seconds(call, setup="", **columns):
         "}",
         f"cat(min(replicate({ROUNDS}, round())))",
     ]
-    return float(r_numbers("\n".join(lines), **columns)[-1])
+    return float(r_numbers("\n".join(lines), timeout, **columns)[-1])
 
 
 def show(rows, columns):

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,11 @@ from bayesspline.additive.formula.expressions import Expression
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import MAX_SIZE
 from bayesspline.compiling import compiled
-from bayesspline.terms.base import Input, Scale, Term, Values
+from bayesspline.solvers.mixed.products import Pattern, Rows
+from bayesspline.solvers.mixed.system import Precision
+from bayesspline.terms.base import Input, Term, Values
 from bayesspline.terms.ordinary import INTERCEPT, Ordinary
+from bayesspline.terms.priors import Hyperparameter, Scale, Triangle, cholesky, inverse
 
 # What each term has read from some rows, or None for a term that is left out.
 type Covariates = Sequence[Values | None]
@@ -55,6 +59,17 @@ def _add_products(columns: Floats, first: Ints, coef: Floats, out: Floats) -> No
                 row[k] += value * draws[k]
 
 
+@compiled
+def _add_transposed(columns: Floats, first: Ints, values: Floats, out: Floats) -> None:
+    """out[first[i]:] += outer(columns[i], values[i])."""
+    for i in range(len(first)):
+        row = values[i]
+        for j in range(columns.shape[1]):
+            value, sums = columns[i, j], out[first[i] + j]
+            for k in range(len(row)):
+                sums[k] += value * row[k]
+
+
 @dataclass(frozen=True)
 class Matrix:
     """Some rows of a design matrix.
@@ -75,10 +90,36 @@ class Matrix:
             _add_products(columns, first, np.ascontiguousarray(coef), out)
         return np.asarray(out)
 
+    def add_transposed(self, values: Floats, out: Floats) -> None:
+        """Add its transpose times some values to `out`. No group may be new."""
+        out[: self.dense.shape[1]] += self.dense.T @ values
+        for columns, first in self.grouped:
+            _add_transposed(columns, first, values, out)
+
+    def astype(self, dtype: Any) -> "Matrix":
+        """The same, in another precision."""
+        grouped = [(np.ascontiguousarray(own, dtype), first) for own, first in self.grouped]
+        return Matrix(self.dense.astype(dtype, copy=False), grouped)
+
+    def sparse(self, pattern: Pattern) -> Rows:
+        """The same, as a Gaussian system takes it. No group may be new."""
+        none = np.empty((len(self.dense), 0))
+        values, places, own = [none], [none.astype(np.intp)], [none]
+        groups = np.zeros(len(none), np.intp)
+        for columns, first in self.grouped:
+            if first[0] >= pattern.shared:
+                own.append(columns)
+                groups = (first - pattern.shared) // pattern.own
+            else:
+                values.append(columns)
+                places.append(first[:, None] + np.arange(columns.shape[1]))
+        dense = np.ascontiguousarray(self.dense)
+        return Rows(dense, np.hstack(values), np.hstack(places), np.hstack(own), groups)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """offset + the terms' columns @ coefficients, with independent normal priors on those.
+    """offset + the terms' columns @ coefficients, with normal priors on those.
 
     The coefficients are the `n_shared` ones, and then `n_own` for each of the `n_groups` groups of
     the grouping that has the most. Priors are given for the shared ones and for one such group.
@@ -156,10 +197,85 @@ class Design:
         places = self.places[k].ravel()
         return places[places < self.n_shared + self.n_own]
 
-    def precisions(self, log_scales: Floats, slots: Ints | slice = slice(None)) -> Floats:
-        """The prior precisions, with a column for each column of log scales."""
+    @property
+    def n_unpenalised(self) -> int:
+        """Their number."""
+        return len(self.unpenalised)
+
+    @cached_property
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        """The rows of theta: the scales, and then each term's correlations."""
+        return *self.scales, *(one for term in self.terms for one in term.prior.correlations)
+
+    @cached_property
+    def _correlated(self) -> dict[int, Ints]:
+        """By term, the slots of its correlated coefficients, with a row for each of `slots`' groups."""
+        return {
+            k: self.slots(k).reshape(-1, term.width)[:, term.prior.correlated]
+            for k, term in enumerate(self.terms)
+            if term.prior.correlations
+        }
+
+    @cached_property
+    def members(self) -> dict[int, tuple[Ints, Ints]]:
+        """The coefficients that each scale governs, and their slots, unless any are correlated."""
+        own = np.tile(np.arange(self.n_own), self.n_groups)
+        slots = np.append(np.arange(self.n_shared), self.n_shared + own)
+        members = {
+            k: np.flatnonzero(loadings[slots])
+            for k, loadings in enumerate(self.loadings.T)
+            if not any(loadings[own].any() for own in self._correlated.values())
+        }
+        return {k: (own, slots[own]) for k, own in members.items()}
+
+    def marginal_precisions(self, theta: Floats, slots: Ints | slice = slice(None)) -> Floats:
+        """One over each prior variance, with a column for each column of theta."""
         known = self.fixed + self.weak_sd**-2.0
-        return self.loadings[slots] @ np.exp(-2 * np.clip(log_scales, -25, 25)) + known[slots, None]
+        inverse_variances = np.exp(-2 * theta[: len(self.scales)].clip(-25, 25))
+        return self.loadings[slots] @ inverse_variances + known[slots, None]
+
+    def partials(self, k: int, values: Sequence[Any]) -> list[Any]:
+        """Those among some values of the hyperparameters that are term k's correlations."""
+        return [values[self.hyperparameters.index(one)] for one in self.terms[k].prior.correlations]
+
+    def cholesky(self, k: int, theta: Floats, sds: Any) -> Triangle:
+        """The factor of the covariance of term k's correlated coefficients, given their sds."""
+        pairs = zip(self.terms[k].prior.correlations, self.partials(k, list(theta)), strict=True)
+        return cholesky(sds, [one.value(values) for one, values in pairs])
+
+    def precision(self, theta: Floats) -> Precision:
+        """The prior of the coefficients, for each column of theta."""
+        diagonal = self.marginal_precisions(theta)
+        places, values = [np.arange(len(diagonal)).repeat(2).reshape(-1, 2)], [diagonal]
+        logs = np.log(diagonal + (diagonal == 0))
+        for k, slots in self._correlated.items():
+            whitening = inverse(self.cholesky(k, theta, diagonal[slots[0]] ** -0.5))
+            for i, row in enumerate(whitening):
+                logs[slots[:, i]] = 2 * np.log(row[i])
+                diagonal[slots[:, i]] = sum(below[i] ** 2 for below in whitening[i:])
+                for j in range(i):
+                    entry = sum(below[i] * below[j] for below in whitening[i:])
+                    places.append(slots[:, [i, j]])
+                    values.append(np.tile(entry, (len(slots), 1)))
+        log_det = logs[: self.n_shared].sum(axis=0) + self.n_groups * logs[self.n_shared :].sum(
+            axis=0
+        )
+        return Precision(np.vstack(places), np.vstack(values), log_det)
+
+    def pattern(self, covariates: Sequence[Values]) -> Pattern:
+        """Which shared coefficients each group of the largest grouping meets, in some rows."""
+        groups, dense = np.zeros(len(covariates[0].x), np.intp), 0
+        places = [np.empty((len(groups), 0), np.intp)]
+        for values, own in zip(covariates, self.places, strict=True):
+            if values.codes is None:
+                dense += own.size
+            elif own.flat[0] < self.n_shared:
+                places.append(own[values.codes])
+            else:
+                groups = values.codes
+        return Pattern.of(
+            self.n_shared, self.n_own, dense, self.n_groups, groups, np.hstack(places)
+        )
 
     def kept(self, groups: bool) -> list[bool]:
         """Whether each term is in a prediction, with or without those that have groups."""

@@ -58,7 +58,9 @@ def _at_cases(model: SampledModel, rng: np.random.Generator) -> dict[str, dict[s
     rows = slice(0, len(response.y))
     eta, parameters = prediction.eta(rows), prediction.parameters(rows)
     y, size = response.y[:, None], response.size[:, None]
-    density = family.log_density(y, size, eta, *parameters) + family.log_constant(y, size)
+    density = family.log_density(y, size, eta, *parameters) + family.log_constant(
+        y, size, *parameters
+    )
     return {
         "posterior": {"mean_of_y": family.link.inverse(eta)},
         "log_likelihood": {"y": response.frequency[:, None] * density},

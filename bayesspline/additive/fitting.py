@@ -2,23 +2,30 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from formulaic.utils.context import capture_context
 
-from bayesspline.additive.inference import importance
+from bayesspline.additive.inference import chains
 from bayesspline.additive.inference.approximation import Approximation, Draws
-from bayesspline.additive.inference.refinement import choose_sizes
+from bayesspline.additive.inference.importance import ImportanceSampler
+from bayesspline.additive.inference.merging import merged
+from bayesspline.additive.inference.refinement import Candidate, choose_sizes
+from bayesspline.additive.inference.scores import Scores
 from bayesspline.additive.model import specify
+from bayesspline.additive.response import Response
 from bayesspline.additive.result import AdditiveModel
 from bayesspline.additive.sampled import SampledModel, SampledPredictor
 from bayesspline.curves.curve import Seed
 from bayesspline.data import arguments
 from bayesspline.families import FAMILIES
+from bayesspline.lanes import LANES
 
-# df costs a factorisation for each draw, so it takes one draw in ten, but at least this many.
-_DF_DRAWS = 192
+# df costs an inverse for each draw. So for every 2,000 it takes this many, or fewer if their
+# factors would take over this many multiplications.
+_DF_DRAWS, _DF_COST = 192, 6e8
 
 
 def gam(
@@ -58,7 +65,8 @@ def gam(
     ess
         The effective sample size to reach.
     route
-        "auto" tries importance sampling, and uses NUTS if its check fails. "nuts" skips to it.
+        "auto" tries importance sampling and then Markov chains, and only if both fail their checks
+        PyMC's NUTS. "nuts" skips to that.
     rng
         A seed or a generator.
 
@@ -80,24 +88,36 @@ def gam(
         )
         size = sum(design.size for design in model.designs)
         arguments.refuse_large_matrix(size, 2 * ess, "The draws (lower ess=)")
-        candidate = choose_sizes(model, covariates, 2 * ess, rng)
+        candidate = choose_sizes(*merged(model, covariates), 2 * ess)
         approximation = candidate.approximation
-        draws: Draws | str = ""
-        if fast and approximation.can_propose:
-            draws = importance.sample(approximation, candidate.maps, ess, rng)
+        draws = _sample(candidate, ess, rng) if fast else ""
     if isinstance(draws, str):
-        from bayesspline.additive.inference import nuts
-
-        if fast:
-            logging.getLogger("bayesspline").warning(
-                "The fast route does not serve this model, so gam is running NUTS, which is slower."
-            )
-        reason = f", since importance sampling failed its check ({draws})" if draws else ""
-        draws = nuts.sample(approximation.model, covariates, ess, rng)
-        draws.route += reason
-        approximation.settle(draws)
+        draws = _sample_with_pymc(approximation, draws, ess, rng)
     notes = [*candidate.notes(), *_term_notes(approximation)]
-    return AdditiveModel(_in_users_units(approximation, draws), notes)
+    return AdditiveModel(_in_users_units(approximation, draws, model.response), notes)
+
+
+def _sample(candidate: Candidate, ess: int, rng: np.random.Generator) -> Draws | str:
+    """Draws by importance sampling, or else from chains. If those fail too, their figures."""
+    approximation = candidate.approximation
+    sampler = ImportanceSampler(approximation, Scores.of(approximation, candidate.centre), rng)
+    return sampler.sample(ess) or chains.sample(sampler, ess)
+
+
+def _sample_with_pymc(
+    approximation: Approximation, failure: str, ess: int, rng: np.random.Generator
+) -> Draws:
+    from bayesspline.additive.inference import nuts
+
+    if failure:
+        logging.getLogger("bayesspline").warning(
+            "The quick samplers do not serve this model, so gam is running NUTS, which is slower."
+        )
+    covariates = [predictor.covariates for predictor in approximation.predictors]
+    draws = nuts.sample(approximation.model, covariates, ess, rng)
+    draws.route += f", since the quicker chains failed their check ({failure})" if failure else ""
+    approximation.settle(draws)
+    return draws
 
 
 def _term_notes(approximation: Approximation) -> Iterator[str]:
@@ -106,23 +126,22 @@ def _term_notes(approximation: Approximation) -> Iterator[str]:
             yield from term.notes(values)
 
 
-def _in_users_units(approximation: Approximation, draws: Draws) -> SampledModel:
+def _in_users_units(approximation: Approximation, draws: Draws, response: Response) -> SampledModel:
     """Keep the model and its draws, and nothing of how they were made."""
-    model, predictors = approximation.model, []
-    *log_scales, rest = model.split(draws.log_scales)
+    model, predictors = replace(approximation.model, response=response), []
+    *theta, rest = model.split(draws.theta)
     size = len(draws.noise)
-    some = np.linspace(0, size - 1, _DF_DRAWS * max(size // (10 * _DF_DRAWS), 1)).astype(np.intp)
+    count = int(np.clip(_DF_COST / (approximation.cost + 1), LANES, _DF_DRAWS)) // LANES * LANES
+    some = np.linspace(0, size - 1, count * max(size // (10 * _DF_DRAWS), 1)).astype(np.intp)
     for number, design in enumerate(model.designs):
         coef, unit = np.ascontiguousarray(draws.coefs[number]), 1.0 if number else model.unit
         origin = np.log(model.sigma_unit) if number else model.centre
         constant = approximation.constants[number]
         coef *= unit
         coef[constant != 0] += origin * constant[constant != 0, None]
-        degrees = approximation.degrees(number, draws.log_scales[:, some])
+        degrees = approximation.degrees(number, draws.theta[:, some])
         df = [degrees[design.slots(k)].sum(axis=0) for k in range(len(design.terms))]
-        predictors.append(
-            SampledPredictor(design, coef, log_scales[number], unit * draws.noise, df)
-        )
+        predictors.append(SampledPredictor(design, coef, theta[number], unit * draws.noise, df))
     scales = [draws.noise * model.sigma_unit] if model.conjugate else np.exp(rest)
     pairs = zip(model.family.parameters, scales, strict=False)
     parameters = {parameter.name: parameter.value(scale) for parameter, scale in pairs}

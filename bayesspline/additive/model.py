@@ -20,7 +20,8 @@ from bayesspline.data import arguments
 from bayesspline.families import Family
 from bayesspline.families.links import Log
 from bayesspline.smoothing.priors import AMPLITUDE_SCALE
-from bayesspline.terms.base import Scale, Setting, Values
+from bayesspline.terms.base import Setting, Values
+from bayesspline.terms.priors import Hyperparameter, Scale
 
 SIGMA = "sigma: "
 
@@ -65,20 +66,20 @@ class Specification:
         return float(self.unit * self.response.size.mean() ** 0.5)
 
     @property
-    def scales(self) -> list[Scale]:
-        """The hyperparameters: each design's, and then those of the family's parameters."""
-        scales = [
-            Scale(design.prefix + scale.name, scale.prior_scale)
+    def hyperparameters(self) -> list[Hyperparameter]:
+        """The rows of theta: each design's, and then the scales of the family's parameters."""
+        own = [
+            replace(one, name=design.prefix + one.name)
             for design in self.designs
-            for scale in design.scales
+            for one in design.hyperparameters
         ]
         parameters = () if self.family.conjugate else self.family.parameters
-        return scales + [Scale(f"{parameter.name} scale", 1.0) for parameter in parameters]
+        return own + [Scale(f"{parameter.name} scale", 1.0) for parameter in parameters]
 
-    def split[T: (Floats, list[Any])](self, scales: T) -> list[T]:
-        """Values of `scales`, as those of each design and then the rest."""
-        ends = [0, *accumulate(len(design.scales) for design in self.designs), len(scales)]
-        return [scales[first:last] for first, last in pairwise(ends)]
+    def split[T: (Floats, list[Any])](self, theta: T) -> list[T]:
+        """Values of the hyperparameters, as those of each design and then the rest."""
+        ends = [0, *accumulate(len(design.hyperparameters) for design in self.designs), len(theta)]
+        return [theta[first:last] for first, last in pairwise(ends)]
 
     def cases(self) -> pd.DataFrame:
         """The rows of `data` that stand for the cases."""

@@ -1,5 +1,6 @@
 """The rows of a table that a model can use, and their y, weights and trials."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,6 +26,16 @@ def per_row(data: Any, frame: pd.DataFrame, value: Any, name: str) -> Floats:
     if len(numbers) != len(frame):
         raise ValueError(f"The data have {len(frame)} rows, but {name} has length {len(numbers)}.")
     return numbers
+
+
+def ties(columns: Sequence[Any]) -> Ints | None:
+    """A number for each row, which rows that agree in all the columns share. None if none do."""
+    if any(np.diff(np.sort(column)).all() for column in columns if column.dtype == float):
+        return None
+    tie = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        tie = pd.factorize(tie * len(tie) + pd.factorize(column)[0])[0]
+    return tie
 
 
 @dataclass(frozen=True)
@@ -70,12 +81,9 @@ class Response:
 
     def without_duplicates(self, covariates: list[pd.Series]) -> "Response":
         """If y varies within no tie of the covariates, make each tie one case, as `fit` does."""
-        floats = (column for column in covariates if column.dtype == float)
-        if not covariates or any(np.diff(np.sort(column)).all() for column in floats):
+        tie = ties(covariates) if covariates else None
+        if tie is None:
             return self
-        tie = np.zeros(len(self.y), np.intp)
-        for column in covariates:
-            tie = pd.factorize(tie * len(tie) + pd.factorize(column)[0])[0]
         order = np.argsort(tie)
         counts = reduce(tie[order] * 1.0, self.y[order], self.size[order], np.empty_like(order))[0]
         n_rows, n_cases, _ = counts

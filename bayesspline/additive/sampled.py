@@ -14,6 +14,7 @@ from bayesspline.curves.sampled import SampledSpline, prior_draws, seed_of
 from bayesspline.data.groups import read_labels
 from bayesspline.families.links import Identity, Link
 from bayesspline.progress import slices, track
+from bayesspline.terms.priors import times_lower
 
 # Names that the ArviZ export uses.
 RESERVED = "chain", "draw", "row", "mean_of_y"
@@ -39,7 +40,7 @@ class SampledPredictor:
 
     design: Design
     coef: Floats
-    log_scales: Floats
+    theta: Floats
     unit: Floats
     df: list[Floats]
 
@@ -52,14 +53,23 @@ class SampledPredictor:
         design = self.design
         slots = design.slots(k)[: design.terms[k].width]
         with np.errstate(divide="ignore"):
-            return np.asarray(self.unit / np.sqrt(design.precisions(self.log_scales, slots)))
+            return np.asarray(self.unit / np.sqrt(design.marginal_precisions(self.theta, slots)))
 
     def _seed(self, k: int, purpose: str, label: Any) -> tuple[int, ...]:
         return seed_of(self.design.prefix + self.design.terms[k].label, purpose, label)
 
     def _new_group(self, k: int, label: Any) -> Floats:
-        sds = self.prior_sds(k)
-        return prior_draws(self._seed(k, "group", label), len(sds), sds)
+        """Draws from the prior of the coefficients of term k."""
+        sds, correlated = self.prior_sds(k), list(self.design.terms[k].prior.correlated)
+        normals = np.random.default_rng(self._seed(k, "group", label)).standard_normal(sds.shape)
+        draws = sds * normals
+        if correlated:
+            lower = self.design.cholesky(k, self.theta, sds[correlated])
+            draws[correlated] = times_lower(lower, list(normals[correlated]))
+        return np.asarray(draws - draws.mean(axis=1, keepdims=True))
+
+    def _tails(self, k: int, label: Any, count: int) -> Floats:
+        return prior_draws(self._seed(k, "tails", label), count, self.prior_sds(k)[-1])
 
     def term_coef(self, k: int, label: Any = None) -> Floats:
         """The coefficients of term k, or of one of its groups. A new group's are the prior's."""
@@ -101,7 +111,6 @@ class SampledPredictor:
                 if columns is None:
                     continue
                 total = np.zeros((len(columns), len(self.unit))) if total is None else total
-                sds = self.prior_sds(k)[-1 if purpose == "tails" else slice(None)]
                 used = np.flatnonzero(columns.any(axis=1))
                 codes = (
                     -np.ones(len(used), np.intp)
@@ -109,9 +118,12 @@ class SampledPredictor:
                     else values.codes[used]
                 )
                 for code in np.unique(codes):
-                    seed = self._seed(k, purpose, None if code < 0 else values.labels[code])
-                    own = used[codes == code]
-                    total[own] += columns[own] @ prior_draws(seed, columns.shape[1], sds)
+                    label, own = None if code < 0 else values.labels[code], used[codes == code]
+                    total[own] += columns[own] @ (
+                        self._tails(k, label, columns.shape[1])
+                        if purpose == "tails"
+                        else self._new_group(k, label)
+                    )
         return total
 
     def central(self, covariates: Covariates, link: Link) -> Floats:
@@ -129,9 +141,9 @@ class SampledPredictor:
         return out
 
     def scalars(self) -> Iterator[tuple[str, Floats]]:
-        """The names and draws of the scales."""
-        for scale, values in zip(self.design.scales, self.log_scales, strict=True):
-            yield self.design.prefix + scale.name, self.unit * np.exp(values) / scale.unit
+        """The names and draws of the hyperparameters."""
+        for one, values in zip(self.design.hyperparameters, self.theta, strict=True):
+            yield self.design.prefix + one.name, one.reported(values, self.unit)
 
     def coefficients(self) -> Iterator[tuple[str, Floats]]:
         """The names and draws of the coefficients that a reader wants to see."""

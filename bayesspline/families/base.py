@@ -67,8 +67,8 @@ class Family(ABC):
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         """The log density, less `log_constant`."""
 
-    def log_constant(self, y: Floats, size: Floats) -> Floats | float:
-        """Any part of the log density that has no parameter, and that a fit need not compute."""
+    def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats | float:
+        """Any part of the log density that is free of eta. A fit needs it once for each value of y."""
         return 0.0
 
     @abstractmethod
@@ -76,6 +76,10 @@ class Family(ABC):
         self, y: Floats, size: Floats, eta: Floats, *parameters: Any
     ) -> tuple[Floats, Floats]:
         """The slope of the log density in eta, and minus its second derivative."""
+
+    def slope(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        """The first of `derivatives`, for which a family may have a quicker way."""
+        return self.derivatives(y, size, eta, *parameters)[0]
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, expit, logit
+from scipy.special import betaln, logit
 
 from bayesspline.arrays import Floats
 from bayesspline.data.groups import Levels, is_factor, read_labels
 from bayesspline.families.base import Family, check_counts
-from bayesspline.families.links import Logit, softplus
+from bayesspline.families.links import Logit, expit, softplus
 
 
 class Binomial(Family):
@@ -50,7 +50,7 @@ class Binomial(Family):
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return np.asarray(y * eta - size * softplus(eta))
 
-    def log_constant(self, y: Floats, size: Floats) -> Floats:
+    def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
         return np.asarray(-betaln(size - y + 1, y + 1) - np.log(size + 1))
 
     def derivatives(
@@ -58,6 +58,9 @@ class Binomial(Family):
     ) -> tuple[Floats, Floats]:
         share = expit(eta)
         return y - size * share, size * share * (1 - share)
+
+    def slope(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        return y - size * expit(eta)
 
     def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return np.asarray(rng.binomial(size.astype(np.int64), expit(eta)))

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, expit, gammaln
+from scipy.special import betaln, gammaln
 
 from bayesspline.arrays import Floats
 from bayesspline.families.base import Family, Parameter, check_counts
-from bayesspline.families.links import Log, softplus
+from bayesspline.families.links import Log, expit, softplus
 
 # NumPy draws no Poisson count with a larger mean.
 _LARGEST_MEAN = 1e17
@@ -34,7 +34,7 @@ class Poisson(Counts):
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return np.asarray(y * eta - np.exp(eta))
 
-    def log_constant(self, y: Floats, size: Floats) -> Floats:
+    def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
         return np.asarray(-gammaln(y + 1))
 
     def derivatives(
@@ -62,9 +62,13 @@ class NegativeBinomial(Counts):
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         (shape,) = parameters
         log_odds = eta - np.log(shape)
+        return np.asarray(y * log_odds - (y + shape) * softplus(log_odds))
+
+    def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
+        (shape,) = parameters
         counts, place = np.unique(y, return_inverse=True)
         norm = betaln(shape, counts[:, None] + 1) + np.log(counts[:, None] + shape)
-        return np.asarray(y * log_odds - (y + shape) * softplus(log_odds) - norm[place.ravel()])
+        return np.asarray(-norm[place.ravel()])
 
     def derivatives(
         self, y: Floats, size: Floats, eta: Floats, *parameters: Any

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 from bayesspline.arrays import Floats
 
@@ -65,7 +64,7 @@ class Logit(Link):
     """The log odds of a probability."""
 
     def inverse(self, eta: Floats) -> Floats:
-        return np.asarray(expit(eta))
+        return expit(eta)
 
     def central(self, eta: Floats, unseen: Floats | None) -> Floats:
         eta = eta if unseen is None else eta + unseen
@@ -89,6 +88,12 @@ class Log(Link):
 
     def central(self, eta: Floats, unseen: Floats | None) -> Floats:
         return self._steady_mean(eta)
+
+
+def expit(values: Floats) -> Floats:
+    """1 / (1 + exp(-values)), several times quicker than SciPy's."""
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-values)))
 
 
 def softplus(values: Floats) -> Floats:

@@ -44,7 +44,7 @@ class Coordinates(Transform):
 
     def _affine(self, number: int, sd: Any, earlier: list[Any]) -> Affine:
         """That of one block, given the modes of the blocks before it."""
-        return Affine(0.0, sd)
+        return Affine(0.0, self.prior.blocks[number].marginal_sd(sd))
 
     def resolved(self, value: Any, inputs: Sequence[Any]) -> "Coordinates":
         """These coordinates, as the graph that a value belongs to can have them."""

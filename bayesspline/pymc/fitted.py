@@ -67,15 +67,10 @@ class Following(Coordinates):
                 factor = pt.exp(
                     sum(_product(slopes, self._changes[k]) for k, slopes in move.slopes.items())
                 )
-        plain = (move.rotation == np.eye(block.width)).all()
-        if block.heavy:
-            prior = move.prior
-        elif plain or block.is_spherical(sd):
-            prior = sd**-2
-        else:
-            prior = times(move.rotation.mT**2, sd**-2)
+        rotation = None if (move.rotation == np.eye(block.width)).all() else move.rotation
+        prior = move.prior if block.heavy else block.precision_along(rotation, sd)
         precision = factor * move.curvature + prior
-        return Affine(factor * pull / precision, precision**-0.5, None if plain else move.rotation)
+        return Affine(factor * pull / precision, precision**-0.5, rotation)
 
 
 def _product(matrix: Floats, change: Any) -> Any:

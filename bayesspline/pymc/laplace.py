@@ -52,8 +52,8 @@ class Laplace:
 
     Attributes
     ----------
-    priors
-        Each block's prior precision at the centre.
+    roots
+        The Cholesky factor of each block's prior covariance at the centre.
     """
 
     def __init__(self, model: pm.Model, splines: Sequence[Sequence[Part]]) -> None:
@@ -81,8 +81,9 @@ class Laplace:
         self._steps = np.full(len(self._point), self._step / 100)
         # A prior that depends on another spline could make two follow each other.
         self._linked = bool(set(own) & set(ancestors([block.sd for block in self.blocks])))
-        for block, sd in self._prior_sds().items():
-            self._steps[self._places[block]] *= sd
+        self._find_roots()
+        for block in self.blocks:
+            self._steps[self._places[block]] *= self.prior_sds(block)
 
     @property
     def _shared(self) -> list[Part]:
@@ -142,17 +143,22 @@ class Laplace:
             )
         }
         self._compiled_blocks = self.blocks
-        sds = model.replace_rvs_by_values(
-            [block.sd * np.ones(block.shape) for block in self.blocks]
-        )
+        sds = model.replace_rvs_by_values([block.sd for block in self.blocks])
         total, *sds = pytensor.graph.graph_replace([total, *sds], parts, strict=False)
         self._density = pm.compile(
             [point, with_prior], [total, pt.grad(total, point)], mode=tensors.INTERPRETED
         )
         self._sds = pm.compile([point], sds, mode=tensors.INTERPRETED, on_unused_input="ignore")
 
-    def _prior_sds(self) -> dict[Part, Floats]:
-        return dict(zip(self._compiled_blocks, self._sds(self._point), strict=True))
+    def _find_roots(self) -> None:
+        self.roots = {
+            block: block.prior.blocks[block.number].root(sd, self.centre(block))
+            for block, sd in zip(self._compiled_blocks, self._sds(self._point), strict=True)
+        }
+
+    def prior_sds(self, block: Part) -> Floats:
+        """Those of a block's modes, at the centre."""
+        return np.asarray(np.linalg.norm(self.roots[block], axis=-1))
 
     def _indices(self, parts: Sequence[Any]) -> np.ndarray:
         return np.concatenate(
@@ -182,7 +188,7 @@ class Laplace:
         for part, matrix in zip(earlier, matrices, strict=False):
             matters = True
             if isinstance(part, Part):  # Compare one prior sd of it with this block's own sd.
-                reach = times(np.abs(matrix), self.priors[part] ** -0.5) / np.sqrt(
+                reach = times(np.abs(matrix), self.prior_sds(part)) / np.sqrt(
                     conditional.curvature + 1
                 )
                 matters = bool(reach.max() > 0.02) and not self._linked
@@ -199,10 +205,7 @@ class Laplace:
         """Each block given the earlier ones, at the centre. None keys the linear parameters."""
         point = self._point
         shared = self._indices([*self._linear, *self._shared])
-        self.priors = {
-            block: block.prior.blocks[block.number].precision(sd, point[self._places[block]])
-            for block, sd in self._prior_sds().items()
-        }
+        self._find_roots()
         gradient = self._density(point, 0.0)[1]
         rows = np.array([self._curvature(np.array([place]), gradient) for place in shared]).reshape(
             len(shared), len(point)
@@ -214,20 +217,20 @@ class Laplace:
         self._rescale(shared, np.diag(precision))
         for spline in self._grouped:
             conditionals, rest = self._group_quadratic(spline, shared, rows, gradient).chain(
-                [self.priors[block] for block in spline]
+                [self.roots[block] for block in spline]
             )
             found |= dict(zip(spline, conditionals, strict=True))
             slope = slope + rest.gradient.sum(axis=0)
             precision = precision + rest.precision.sum(axis=0)
-        priors = [self.priors[block] for block in self._shared]
+        roots = [self.roots[block] for block in self._shared]
         width = sum(self.widths(self._linear))
         keys: list[Any] = self._shared
         if width:
             # The linear parameters' priors count as likelihood here, so they get a nearly flat one.
             vague = _VAGUE**2 * np.maximum(np.abs(np.diag(precision)[:width]), 1e-100)
             slope[:width] += vague * point[shared[:width]]
-            keys, priors = [None, *keys], [vague, *priors]
-        conditionals, _ = Quadratic(point[shared], slope, precision).chain(priors)
+            keys, roots = [None, *keys], [np.diag(vague**-0.5), *roots]
+        conditionals, _ = Quadratic(point[shared], slope, precision).chain(roots)
         return found | dict(zip(keys, conditionals, strict=True))
 
     def _rescale(self, places: np.ndarray, curvature: Floats) -> None:

@@ -121,6 +121,6 @@ def _move(
         pull = pull - times(matrix, laplace.centre(other))
         if matters:
             outer[sources.number(other)] = matrix
-    prior = times(rotation.mT**2, laplace.priors[part])
+    prior = times(rotation.mT**2, laplace.prior_sds(part) ** -2)
     numbered = {sources.number(other): own for other, own in slopes.items()}
     return Move(rotation, conditional.curvature / lengths**2, pull, prior, inner, outer, numbered)

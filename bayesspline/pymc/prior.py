@@ -1,4 +1,4 @@
-"""The prior of a spline's coefficients: blocks of independent modes, mapped to a basis."""
+"""The prior of a spline's coefficients: blocks of modes, mapped to a basis."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,8 @@ import pytensor.tensor as pt
 from bayesspline.arrays import Floats
 from bayesspline.curves import student
 from bayesspline.pymc.constraints import Constraint, Unconstrained
+from bayesspline.solvers.mixed.conditionals import times
+from bayesspline.terms.priors import Triangle, cholesky, inverse, times_lower
 
 # The degrees of freedom of every heavy-tailed prior.
 NU = 4
@@ -31,20 +33,72 @@ class Block:
         constant = student.log_density(np.zeros(()), NU if self.heavy else np.inf)
         return (constant - pt.log(sd) - kernel / 2).sum()
 
+    def scaled(self, sd: Any, standard: Any) -> Any:
+        """The modes that some standard ones give, as arrays or tensors."""
+        return sd * standard
+
     def draw(self, sd: Any, lead: tuple[int, ...]) -> Any:
         """A random variable of the modes."""
         shape = (*lead, self.width)
-        return sd * (
-            pm.StudentT.dist(NU, shape=shape) if self.heavy else pm.Normal.dist(shape=shape)
+        return self.scaled(
+            sd, pm.StudentT.dist(NU, shape=shape) if self.heavy else pm.Normal.dist(shape=shape)
         )
 
-    def precision(self, sd: Floats, modes: Floats) -> Floats:
-        """That of the normal which touches the prior at some modes."""
-        return (NU + 1) / (NU * sd**2 + modes**2) if self.heavy else sd**-2.0
+    def marginal_sd(self, sd: Any) -> Any:
+        """Each mode's scale."""
+        return sd
+
+    def root(self, sd: Floats, modes: Floats) -> Floats:
+        """The Cholesky factor of the normal that touches the prior at some modes."""
+        variance = (NU * sd**2 + modes**2) / (NU + 1) if self.heavy else sd**2 + 0 * modes
+        return np.sqrt(variance)[..., None] * np.eye(self.width)
+
+    def precision_along(self, rotation: Floats | None, sd: Any) -> Any:
+        """The normal prior's precision along each column of a rotation."""
+        if rotation is None or self.is_spherical(sd):
+            return sd**-2
+        return times(rotation.mT**2, sd**-2)
 
     def is_spherical(self, sd: Any) -> bool:
         """Whether a rotation of the modes leaves the prior as it is."""
         return not self.heavy and (sd.ndim == 0 or sd.type.shape[-1] == 1)
+
+
+class Correlated(Block):
+    """Normal modes, whose `sd` holds their sds and then their partial correlations."""
+
+    def _cholesky(self, sd: Any) -> Triangle:
+        values = [sd[..., k] for k in range(self.width * (self.width + 1) // 2)]
+        return cholesky(values[: self.width], values[self.width :])
+
+    def _apart(self, modes: Any) -> list[Any]:
+        return [modes[..., k] for k in range(self.width)]
+
+    def log_density(self, modes: Any, sd: Any) -> Any:
+        whitening = inverse(self._cholesky(sd))
+        squares = sum(white**2 for white in times_lower(whitening, self._apart(modes)))
+        constant = sum(pt.log(row[-1] / np.sqrt(2 * np.pi)) for row in whitening)
+        return (constant - squares / 2).sum()
+
+    def scaled(self, sd: Any, standard: Any) -> Any:
+        modes = times_lower(self._cholesky(sd), self._apart(standard))
+        return sum(
+            own[..., None] * unit for own, unit in zip(modes, np.eye(self.width), strict=True)
+        )
+
+    def marginal_sd(self, sd: Any) -> Any:
+        return sd[: self.width]
+
+    def root(self, sd: Floats, modes: Floats) -> Floats:
+        return np.broadcast_to(self.scaled(sd, np.eye(self.width)).T, (*modes.shape, self.width))
+
+    def precision_along(self, rotation: Floats | None, sd: Any) -> Any:
+        directions = np.eye(self.width) if rotation is None else rotation.mT
+        whitened = times_lower(inverse(self._cholesky(sd)), self._apart(directions))
+        return sum(white**2 for white in whitened)
+
+    def is_spherical(self, sd: Any) -> bool:
+        return False
 
 
 @dataclass(frozen=True, eq=False)

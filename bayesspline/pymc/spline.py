@@ -11,7 +11,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytensor.xtensor as ptx
-from pytensor.raise_op import CheckAndRaise
+from pytensor.graph.replace import graph_replace
 
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import Basis
@@ -23,10 +23,10 @@ from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, read_column, select
 from bayesspline.data.groups import read_labels, storable
 from bayesspline.data.query import Query
-from bayesspline.pymc import constraints, shapes, tensors, traces
+from bayesspline.pymc import constraints, shapes, tensors, traces, unseen
 from bayesspline.pymc.constraints import Constraint, Unconstrained
 from bayesspline.pymc.coordinates import Coordinates, add_coefficients
-from bayesspline.pymc.prior import NU, Block, CoefficientPrior
+from bayesspline.pymc.prior import NU, Block, CoefficientPrior, Correlated
 from bayesspline.terms.base import Input, Setting
 from bayesspline.terms.smooth import Smooth
 from bayesspline.terms.wrappers import Grouped, Learner
@@ -35,9 +35,6 @@ from bayesspline.terms.wrappers import Grouped, Learner
 _POOLING_SD = 0.5
 # Up to this many functions, a dense design is quicker than gathering the non-zero ones.
 _DENSE = 64
-_UNSEEN = CheckAndRaise(
-    ValueError, "groups holds a new label. To predict it, pass the labels as an array."
-)
 
 
 class Spline:
@@ -255,29 +252,33 @@ class Spline:
             pm.HalfNormal(f"{name}_amplitude_spread", _POOLING_SD) if self._partial else None
         )
 
-    def _amplitudes(self, prefix: str, count: int) -> Any:
-        """A column of the amplitudes of some groups."""
+    def _amplitudes(self, normals: Any) -> Any:
+        """The amplitudes of some groups, given a column of standard normal numbers."""
         if self._pooling_sd is None:
             return self._amplitude
-        return (
-            self._amplitude
-            * pt.exp(self._pooling_sd * pm.Normal(f"{prefix}_amplitude_z", shape=count))[:, None]
-        )
+        return self._amplitude * pt.exp(self._pooling_sd * normals)
 
     def _add_coefficients(self, fixed_sd: Any, scale: float) -> Any:
         name = self._name
         modes = self._modes
         lead = (len(self._levels),) if self._levels else ()
         free = modes.unpenalised.shape[1]
+        self._correlation = None
         self._polynomial_sd = pt.as_tensor(np.float64(scale)) if fixed_sd is None else fixed_sd
+        self._polynomial = Block(free, heavy=fixed_sd is None and not lead)
         if lead and free and fixed_sd is None:
             self._polynomial_sd = pm.HalfStudentT(
                 f"{name}_polynomial_scale", nu=NU, sigma=scale, shape=free
             )
-        amplitude = self._amplitudes(name, *lead) if lead else self._amplitude
+            if pairs := free * (free - 1) // 2:
+                self._correlation = pm.Uniform(f"{name}_polynomial_correlation", -1, 1, shape=pairs)
+                self._polynomial = Correlated(free)
+                self._polynomial_sd = pt.concatenate([self._polynomial_sd, self._correlation])
+        scores = pm.Normal(f"{name}_amplitude_z", shape=lead)[:, None] if self._partial else None
+        amplitude = self._amplitudes(scores)
         parts = [
             (Block(modes.penalised.shape[1]), amplitude),
-            (Block(free, heavy=fixed_sd is None and not lead), self._polynomial_sd),
+            (self._polynomial, self._polynomial_sd),
         ]
         blocks, sds = zip(*(part for part in parts if part[0].width), strict=True)
         columns = np.hstack([modes.penalised, modes.unpenalised])
@@ -290,36 +291,34 @@ class Spline:
     def _from_prior(self, amplitude: Any, polynomial_sd: Any, normals: Any) -> Any:
         """The coefficients of new groups, with a row of `normals` for each."""
         flat, penalised = self._modes.unpenalised, self._modes.penalised
-        polynomial = (polynomial_sd * normals[:, : flat.shape[1]]) @ flat.T
+        polynomial = self._polynomial.scaled(polynomial_sd, normals[:, : flat.shape[1]]) @ flat.T
         return self._constraint.apply(
             polynomial + (amplitude * normals[:, flat.shape[1] :]) @ penalised.T
         )
 
+    def _new_coefficients(self, normals: Any) -> Any:
+        """`_from_prior` in the model, where one more column of `normals` sets the amplitudes."""
+        amplitudes = self._amplitudes(normals[:, -1:])
+        return self._from_prior(amplitudes, self._polynomial_sd, normals[:, :-1])
+
     def _with_groups(self, groups: Any, count: int | None) -> tuple[Any, Any]:
         """The coefficients of all the groups needed, and the row of them for each label."""
         assert self._levels is not None
+        coef, width = self._checked_coef, self._smooth.width + 1
         if tensors.is_tensor(groups):
-            known = self._levels.labels.to_numpy()
-            order = np.argsort(known)
-            codes = pt.as_tensor(order)[
-                pt.minimum(pt.searchsorted(known[order], groups), len(known) - 1)
-            ]
-            return self._checked_coef, _UNSEEN(
-                codes, pt.all(pt.eq(pt.as_tensor(known)[codes], groups))
-            )
+            new, codes = unseen.find(groups, self._levels)
+            extra = self._new_coefficients(unseen.normals(new, width, coef))
+            return pt.concatenate([coef, extra.astype(coef.dtype)]), codes
         labels = self._labels([groups] * (count or 1) if np.ndim(groups) == 0 else groups, count)
         codes = self._levels.codes(labels)
-        unseen = labels[codes >= len(self._levels)].unique()
-        if len(fresh := [label for label in unseen if label not in self._new_groups]):
-            prefix = f"{self._name}_new{len(self._new_groups)}"
+        new = labels[codes >= len(self._levels)].unique()
+        if len(fresh := [label for label in new if label not in self._new_groups]):
             with self._model:
-                normals = pm.Normal(f"{prefix}_z", shape=(len(fresh), self._smooth.width))
-                coef = self._from_prior(
-                    self._amplitudes(prefix, len(fresh)), self._polynomial_sd, normals
-                )
-            self._new_groups |= {label: coef[k] for k, label in enumerate(fresh)}
-        extra = [self._new_groups[label][None] for label in unseen]
-        return pt.concatenate([self._checked_coef, *extra]) if extra else self._checked_coef, codes
+                name = f"{self._name}_new{len(self._new_groups)}_z"
+                drawn = self._new_coefficients(pm.Normal(name, shape=(len(fresh), width)))
+            self._new_groups |= {label: drawn[k] for k, label in enumerate(fresh)}
+        extra = [self._new_groups[label][None] for label in new]
+        return pt.concatenate([coef, *extra]) if extra else coef, codes
 
     def __call__(self, x: Any, groups: Any = None, *, deriv: int = 0) -> Any:
         """Return the curve at x, as a tensor.
@@ -330,8 +329,8 @@ class Spline:
             Numbers, dates or a tensor, of any shape. A variable of `pymc.dims` gives one with the
             same dims. On an axis of dates, a tensor holds days since 1970.
         groups
-            For a grouped spline, the label of each x or of each row of x, or one label for all. A new label gets a
-            curve from the prior. A tensor may hold only labels that are known.
+            For a grouped spline, the label of each x or of each row of x, or one label for all. A
+            new label gets a curve from the prior.
         deriv
             The order of the derivative.
         """
@@ -443,7 +442,11 @@ class Spline:
         return np.exp(tensors.draws_of(idata, self._pooling_sd.name) * own)
 
     def _new_curves(self, idata: Any, amplitude: Floats, rng: np.random.Generator) -> Floats:
-        (sd,) = tensors.over_draws([pt.atleast_1d(self._polynomial_sd)], self._model, idata)
+        sd = pt.atleast_1d(self._polynomial_sd)
+        if self._correlation is not None and self._correlation.name not in idata.posterior:
+            # In traces of format 1, the groups' levels and slopes are independent.
+            sd = graph_replace(sd, {self._correlation: pt.zeros(self._correlation.type.shape)})
+        (sd,) = tensors.over_draws([sd], self._model, idata)
         normals = rng.standard_normal((len(amplitude), self._smooth.width))
         return self._from_prior(amplitude[:, None], sd, normals)
 

@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
-
-import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.data.groups import Levels
+from bayesspline.terms.priors import Prior
 
 if TYPE_CHECKING:
     from bayesspline.terms.smooth import Smooth
@@ -78,48 +77,6 @@ class Setting:
     grouped: bool = False
     refinable: bool = True
     lam_unit: float = 1.0
-
-
-class Scale(NamedTuple):
-    """An unknown prior sd, with a half-Cauchy prior. Terms that name the same one share it.
-
-    It is reported per `unit`.
-    """
-
-    name: str
-    prior_scale: float
-    unit: float = 1.0
-
-
-@dataclass(frozen=True)
-class Prior:
-    """Independent normal priors on a term's coefficients, with means of zero.
-
-    Their precisions are ``fixed + loadings @ scales**-2``. Where that leaves none, the coefficient
-    is unpenalised: its prior is flat if the family allows, and else has the sd `weak_sd`.
-    """
-
-    fixed: Floats
-    weak_sd: Floats
-    loadings: Floats
-    scales: tuple[Scale, ...] = ()
-
-    @classmethod
-    def weak(cls, weak_sd: Sequence[float] | Floats) -> "Prior":
-        """Unpenalised coefficients."""
-        width = len(weak_sd)
-        return cls(np.zeros(width), np.array(weak_sd, dtype=float), np.empty((width, 0)))
-
-    def with_scale(self, scale: Scale, loadings: Floats) -> "Prior":
-        """This prior, with `loadings` / scale^2 added to the precisions."""
-        return replace(
-            self, loadings=np.column_stack([self.loadings, loadings]), scales=(*self.scales, scale)
-        )
-
-    @property
-    def unpenalised(self) -> np.ndarray:
-        """Whether each coefficient is."""
-        return np.asarray((self.fixed == 0) & ~self.loadings.any(axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.data.columns import read_numbers
-from bayesspline.terms.base import Inputs, Prior, Setting, Term, Values
+from bayesspline.terms.base import Inputs, Setting, Term, Values
+from bayesspline.terms.priors import Prior
 
 
 class RandomIntercept(Term):

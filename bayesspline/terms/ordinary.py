@@ -18,7 +18,8 @@ from bayesspline.basis.base import MAX_SIZE
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.data.groups import Levels, is_factor, read_labels
-from bayesspline.terms.base import Inputs, Prior, Term, Values
+from bayesspline.terms.base import Inputs, Term, Values
+from bayesspline.terms.priors import Prior
 
 # The sds of the weak priors on a column of unit size, and on the intercept.
 _WEAK_SD, _WEAK_INTERCEPT_SD = 2.5, 5.0

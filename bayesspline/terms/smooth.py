@@ -17,7 +17,8 @@ from bayesspline.curves.sampled import SampledSpline
 from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, read_column
 from bayesspline.solvers.spectral.modes import Modes
-from bayesspline.terms.base import Inputs, Prior, Scale, Setting, Term, Values
+from bayesspline.terms.base import Inputs, Setting, Term, Values
+from bayesspline.terms.priors import Prior, Scale
 
 _GROUP_SIZE, _REFINABLE_SIZE = 10, 20
 # The sd of the weak prior on an unpenalised function with a mean square of 1.

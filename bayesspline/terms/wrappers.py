@@ -9,7 +9,8 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.data.columns import read_numbers
 from bayesspline.data.groups import Levels, read_labels
-from bayesspline.terms.base import Inputs, Prior, Scale, Setting, Term, Values
+from bayesspline.terms.base import Inputs, Setting, Term, Values
+from bayesspline.terms.priors import Prior, Scale
 
 if TYPE_CHECKING:
     from bayesspline.terms.smooth import Smooth
@@ -86,7 +87,10 @@ class Shrunk(Wrapper):
 
 @dataclass(frozen=True, eq=False)
 class Grouped(Wrapper):
-    """A copy of a term for each group. The copies have one prior, which shrinks all of them."""
+    """A copy of a term for each group. The copies have one prior, which shrinks all of them.
+
+    What the term leaves unpenalised, such as its level and slope, has unknown correlations.
+    """
 
     groups: Levels
 
@@ -96,7 +100,15 @@ class Grouped(Wrapper):
         inner = learn(replace(setting, grouped=True))
         inner = Shrunk.of(inner, setting.label, setting.prior_scale)
         groups = Levels.of(read_labels(setting.inputs["groups"].values, "groups"))
-        return cls(setting.label, inner.prior, inner, groups)
+        term = cls(setting.label, inner.prior, inner, groups)
+        return replace(term, prior=term._prior_of(inner))
+
+    def _prior_of(self, inner: Term) -> Prior:
+        assert isinstance(inner, Shrunk)
+        free = np.flatnonzero(inner.inner.prior.unpenalised).tolist()
+        if len(free) < 2:
+            return inner.prior
+        return inner.prior.with_correlations(self.label, {k: inner.column_names[k] for k in free})
 
     @property
     def levels(self) -> Levels:
@@ -161,7 +173,7 @@ class ByNumber(By):
 
     def _prior_of(self, inner: Term) -> Prior:
         # A curve's amplitude is that of the whole product. Other scales are per unit of the column.
-        scales = (scale._replace(unit=self.unit) for scale in inner.prior.scales)
+        scales = (replace(scale, unit=self.unit) for scale in inner.prior.scales)
         return inner.prior if inner.smooth else replace(inner.prior, scales=tuple(scales))
 
     @property

@@ -76,7 +76,7 @@ def test_a_family_is_its_distribution(name):
     below, here, above = (
         family.log_density(y, size, eta + h, *parameters) for h in (-1e-4, 0, 1e-4)
     )
-    assert_allclose(here + family.log_constant(y, size), exact(y))
+    assert_allclose(here + family.log_constant(y, size, *parameters), exact(y))
     slope, curvature = family.derivatives(y, size, eta, *parameters)
     assert_allclose(slope, (above - below) / 2e-4, rtol=0, atol=1e-6)
     assert_allclose(curvature, (2 * here - above - below) / 1e-8, rtol=0, atol=1e-4)

@@ -174,9 +174,6 @@ def test_groups_old_and_new(pooling):
     assert_allclose(
         *evaluate(model, [g(X, labels), g(X, np.resize([7, 3], 60))], random_point(model))
     )
-    labels.set_value(np.full(60, 5, dtype=labels.dtype))
-    with pytest.raises(ValueError, match="new label"):
-        evaluate(model, [g(X, labels)], random_point(model))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from bayesspline.additive.model import Specification
 from bayesspline.arrays import Ints
 from bayesspline.pymc.coordinates import add_coefficients
 from bayesspline.pymc.preconditioning import precondition
-from bayesspline.pymc.prior import Block, CoefficientPrior
+from bayesspline.pymc.prior import Block, CoefficientPrior, Correlated
 from bayesspline.pymc.tensors import draws_of
 from bayesspline.terms.base import Values
 
@@ -29,8 +29,8 @@ def _slug(label: str, number: int) -> str:
     return re.sub(r"\W+", "_", f"{label} {number}")
 
 
-def _scale_names(model: Specification) -> list[str]:
-    return [_slug(f"{scale.name} relative", k) for k, scale in enumerate(model.scales)]
+def _names(model: Specification) -> list[str]:
+    return [_slug(f"{one.name} relative", k) for k, one in enumerate(model.hyperparameters)]
 
 
 def _prior_sd(design: Design, slots: Ints, scales: list[Any], noise: Any) -> Any:
@@ -52,26 +52,35 @@ def _add_predictor(predictor: Predictor, scales: list[Any], noise: Any, name: st
     design = predictor.design
     pieces: list[tuple[Ints, Any]] = []
 
-    def add(label: str, blocks: list[Ints]) -> Any:
-        """A variable for the coefficients at some blocks of places."""
+    def add(label: str, blocks: list[Ints], partials: Sequence[Any] = ()) -> Any:
+        """A variable for the coefficients at some blocks of places. The last may be correlated."""
         sds = [_prior_sd(design, np.atleast_2d(places)[0], scales, noise) for places in blocks]
-        prior = CoefficientPrior(
-            tuple(Block(own.shape[-1]) for own in blocks), blocks[0].shape[:-1]
-        )
+        kinds = [Block(own.shape[-1]) for own in blocks]
+        if partials:
+            kinds[-1], sds[-1] = (
+                Correlated(kinds[-1].width),
+                pt.concatenate([sds[-1], pt.stack(partials)]),
+            )
+        prior = CoefficientPrior(tuple(kinds), blocks[0].shape[:-1])
         coef = add_coefficients(_slug(f"{design.prefix}{label}", len(pieces)), prior, sds)
         pieces.append((np.concatenate(blocks, axis=-1), coef))
         return coef
 
     eta: Any = 0.0
     free_columns, free_places = [], []
-    for term, values, places in zip(design.terms, predictor.covariates, design.places, strict=True):
-        columns, prior = term.columns(values), term.prior
-        scaled = prior.loadings.any(axis=1)
+    for k, (term, values) in enumerate(zip(design.terms, predictor.covariates, strict=True)):
+        columns, prior, places = term.columns(values), term.prior, design.places[k]
+        scaled, correlated = (
+            prior.loadings.any(axis=1),
+            np.isin(range(term.width), prior.correlated),
+        )
         # A spline's penalised coefficients go first. Groups need blocks of their own for the rest.
-        last = scaled & (prior.loadings == prior.loadings[-1:]).all(axis=1)
-        rest = ~last if term.levels else scaled & ~last
-        if parts := [part for part in (last, rest) if part.any()]:
-            coef = add(term.label, [places[..., part] for part in parts])
+        last = scaled & ~correlated & (prior.loadings == prior.loadings[-1:]).all(axis=1)
+        rest = (scaled | bool(term.levels)) & ~last & ~correlated
+        if parts := [part for part in (last, rest, correlated) if part.any()]:
+            coef = add(
+                term.label, [places[..., part] for part in parts], design.partials(k, scales)
+            )
             own = np.hstack([columns[:, part] for part in parts])
             eta += own @ coef if values.codes is None else (own * coef[values.codes]).sum(axis=1)
         if not term.levels:
@@ -89,8 +98,8 @@ def build(model: Specification, covariates: Sequence[Sequence[Values]]) -> pm.Mo
     response, family = model.response, model.family
     mean, *others = (Predictor(*pair) for pair in zip(model.designs, covariates, strict=True))
     with pm.Model() as result:
-        pairs = zip(_scale_names(model), model.scales, strict=True)
-        scales = model.split([pm.HalfCauchy(name, scale.prior_scale) for name, scale in pairs])
+        pairs = zip(_names(model), model.hyperparameters, strict=True)
+        scales = model.split([one.pymc(pm, name) for name, one in pairs])
         noise = pm.math.exp(pm.Flat("log_noise")) if model.conjugate else 1.0
         eta = model.unit * _add_predictor(mean, scales[0], noise, _COEFS[0])
         eta += model.centre + mean.offset
@@ -122,13 +131,15 @@ def sample(
     """
     import arviz as az
 
-    built, names = build(model, covariates), _scale_names(model)
+    built, names = build(model, covariates), _names(model)
     coefs = list(_COEFS[: len(model.designs)])
     for accept, length in (0.9, ess), (0.99, 2 * ess):
         trace = pm.sample(
             length,
             tune=1000,
             chains=4,
+            # More processes would need a __main__ guard, and a worker may not start any.
+            cores=1,
             target_accept=accept,
             model=built,
             random_seed=rng,
@@ -152,6 +163,7 @@ def sample(
             "priors=, or simplify the model."
         )
     size = 4 * length
-    log_scales = np.log([draws_of(trace, name) for name in names]).reshape(len(names), size)
+    pairs = zip(names, model.hyperparameters, strict=True)
+    theta = np.reshape([one.theta(draws_of(trace, name)) for name, one in pairs], (-1, size))
     noise = np.exp(draws_of(trace, "log_noise")) if model.conjugate else np.ones(size)
-    return Draws(log_scales, [draws_of(trace, name).T for name in coefs], noise, "NUTS", precision)
+    return Draws(theta, [draws_of(trace, name).T for name in coefs], noise, "NUTS", precision)

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bayesspline.additive.design import Design, Matrix
 from bayesspline.arrays import Floats
 from bayesspline.progress import slices, track
-from bayesspline.solvers.mixed import gaussian_system
-from bayesspline.solvers.mixed.arrow import group_products
+from bayesspline.solvers.mixed.products import Pattern
 from bayesspline.solvers.mixed.system import GaussianSystem
 from bayesspline.terms.base import Values
 
-_CHUNK = 2**18
+# The rows that are read at a time, and the values of the predictor that are made at a time.
+_ROWS, _VALUES = 2**13, 2**15
 # A design matrix of up to this many numbers is kept between passes.
-_KEPT = 2**24
+_KEPT = 2**26
 
 
 class Predictor:
@@ -23,53 +24,44 @@ class Predictor:
 
     def __init__(self, design: Design, covariates: Sequence[Values]) -> None:
         self.design, self.covariates = design, covariates
-        self.offset = design.offset(covariates)
-        self._kept: list[tuple[slice, Matrix]] = []
+        self.offset, self.pattern = design.offset(covariates), design.pattern(covariates)
+        self._kept: dict[Any, list[tuple[slice, Matrix]]] = {}
 
-    def _matrices(self) -> Iterator[tuple[slice, Matrix]]:
-        if self._kept:
-            yield from self._kept
+    def _matrices(self, dtype: Any = np.float64) -> Iterator[tuple[slice, Matrix]]:
+        if dtype in self._kept:
+            yield from self._kept[dtype]
             return
         design, count, matrices = self.design, len(self.offset), []
-        for rows in track(slices(count, max(_CHUNK // (design.n_shared + 1), 256)), "Reading rows"):
-            matrix = design.matrix(self.covariates, rows)
+        for k, rows in enumerate(track(slices(count, _ROWS), "Reading rows")):
+            double = self._kept.get(np.float64)
+            matrix = (double[k][1] if double else design.matrix(self.covariates, rows)).astype(
+                dtype
+            )
             yield rows, matrix
             if count * sum(term.width for term in design.terms) <= _KEPT:
                 matrices.append((rows, matrix))
-        self._kept = matrices
+        if matrices:
+            self._kept[dtype] = matrices
 
     def system(self, weights: Floats, target: Floats) -> GaussianSystem:
         """The products of the columns and `target`. Weights may have a column for each prior."""
-        size, n_own = self.design.n_shared, self.design.n_own
-        shared = np.zeros((size + 1, size + 1, *weights.shape[1:]))
-        groups = np.zeros((self.design.n_groups, n_own + size + 1, n_own))
+        pattern: Pattern = self.pattern
+        weights = np.ascontiguousarray(weights.reshape(len(target), -1))
+        products = np.zeros((pattern.length, weights.shape[1]))
         for rows, matrix in self._matrices():
-            root = np.sqrt(weights[rows, None]) if weights.ndim == 1 else 1.0
-            columns, own = np.zeros((len(matrix.dense), size + 1)), []
-            np.multiply(matrix.dense, root, out=columns[:, : matrix.dense.shape[1]])
-            np.multiply(target[rows, None], root, out=columns[:, -1:])
-            for values, first in matrix.grouped:
-                if first[0] >= size:
-                    own.append(values * root)
-                    codes = (first - size) // n_own
-                else:
-                    places = first[:, None] + np.arange(values.shape[1])
-                    np.put_along_axis(columns, places, values * root, axis=1)
-            if weights.ndim == 1:
-                shared += columns.T @ columns
-            else:
-                for i, column in enumerate(columns.T):
-                    shared[i, : i + 1] += (columns[:, : i + 1].T * column) @ weights[rows]
-            if own:
-                group_products(np.hstack(own), columns, codes, groups)
-        return gaussian_system(shared, groups)
+            pattern.add(products, matrix.sparse(pattern), target[rows], weights[rows])
+        return GaussianSystem(pattern, products)
+
+    def pieces(self, draws: int, dtype: Any = np.float64) -> Iterator[tuple[slice, Matrix]]:
+        """Runs of rows with their matrix, short enough that so many draws at them stay cached."""
+        for rows, matrix in self._matrices(dtype):
+            for part in slices(len(matrix.dense), max(_VALUES // draws, 32)):
+                yield slice(rows.start + part.start, rows.start + part.stop), matrix[part]
 
     def fitted(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
         """Stream the predictor less the offset, for columns of coefficients."""
         coef = np.ascontiguousarray(coef)
-        for rows, matrix in self._matrices():
-            for part in slices(len(matrix.dense), _CHUNK // 4 // coef.shape[1]):
-                yield slice(rows.start + part.start, rows.start + part.stop), matrix[part] @ coef
+        return ((rows, matrix @ coef) for rows, matrix in self.pieces(coef.shape[1]))
 
     def at_rows(self, coef: Floats) -> Floats:
         """`fitted`, in one array."""

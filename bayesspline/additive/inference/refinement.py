@@ -9,7 +9,10 @@ from scipy.special import chdtrc
 
 from bayesspline.additive.design import Design
 from bayesspline.additive.inference.approximation import Approximation
-from bayesspline.additive.inference.importance import QuantileMap, find_maps
+from bayesspline.additive.inference.centre import Centre, find_centre
+from bayesspline.additive.inference.conjugate import Conjugate
+from bayesspline.additive.inference.location_scale import LocationScale
+from bayesspline.additive.inference.matched import Matched
 from bayesspline.additive.model import Specification
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import MAX_SIZE
@@ -66,6 +69,13 @@ def runs(term: Term, values: Values, scores: Floats) -> tuple[float, float]:
     return best
 
 
+def approximate(model: Specification, covariates: Sequence[Sequence[Values]]) -> Approximation:
+    """The approximation that suits a model."""
+    if not model.family.conjugate:
+        return Matched(model, covariates)
+    return (Conjugate if model.conjugate else LocationScale)(model, covariates)
+
+
 class _Check(NamedTuple):
     """How a smooth fares in its basis. Its `df` is for one group, and `strict` if trustworthy."""
 
@@ -95,22 +105,25 @@ class Candidate:
     """
 
     approximation: Approximation
-    maps: list[QuantileMap]
+    centre: Centre
     checks: dict[Place, _Check] = field(default_factory=dict)
     df: dict[Place, float] = field(default_factory=dict)
     dispersion: tuple[float, float] = (1.0, 1.0)
 
     @classmethod
     def of(
-        cls, model: Specification, covariates: Sequence[Sequence[Values]], rng: np.random.Generator
+        cls,
+        model: Specification,
+        covariates: Sequence[Sequence[Values]],
+        start: Floats | None = None,
     ) -> "Candidate":
         """Find the mode, and check the smooths there."""
-        approximation = Approximation.of(model, covariates)
-        maps, centre = find_maps(approximation, rng)
-        self = cls(approximation, maps)
+        approximation = approximate(model, covariates)
+        centre = find_centre(approximation, start)
+        self = cls(approximation, centre)
         for number, predictor in enumerate(approximation.predictors):
             design, sites = predictor.design, approximation.sites[number]
-            degrees = approximation.degrees(number, centre[:, None])[:, 0]
+            degrees = centre.degrees[number]
             smooths = {}
             for k, term in enumerate(design.terms):
                 self.df[number, k] = df = degrees[design.slots(k)].sum() / len(term.levels or [0])
@@ -120,7 +133,7 @@ class Candidate:
             scores = None
             dispersion = 1.0, 1.0
             if not model.conjugate or any(map(_may_grow, smooths.values())):
-                mode = approximation.mode(number, centre, rng)
+                mode = centre.modes[number]
                 residuals = sites.target - predictor.at_rows(mode[:, None])[:, 0]
                 dispersion = approximation.dispersion(number, residuals, degrees.sum())
                 scores = sites.weights * residuals
@@ -206,11 +219,10 @@ def choose_sizes(
     model: Specification,
     covariates: Sequence[Sequence[Values]],
     n_draws: int,
-    rng: np.random.Generator,
 ) -> Candidate:
     """Enlarge default bases while they are too small, and undo that where it was of no use."""
     weights = model.response.size if model.family.conjugate else model.response.frequency
-    first = candidate = Candidate.of(model, covariates, rng)
+    first = candidate = Candidate.of(model, covariates)
     tried: dict[Place, list[Term]] = {place: [check.term] for place, check in first.checks.items()}
     terms: dict[Place, Term] = {}
     while True:
@@ -226,7 +238,9 @@ def choose_sizes(
         if larger == terms:
             break
         terms = larger
-        candidate = Candidate.of(_with_terms(model, covariates, terms), covariates, rng)
+        candidate = Candidate.of(
+            _with_terms(model, covariates, terms), covariates, candidate.centre.theta
+        )
     needed = {}
     for place, term in terms.items():
         df = candidate.df[place]
@@ -235,4 +249,4 @@ def choose_sizes(
         return candidate
     if all(term is tried[place][0] for place, term in needed.items()):
         return first
-    return Candidate.of(_with_terms(model, covariates, needed), covariates, rng)
+    return Candidate.of(_with_terms(model, covariates, needed), covariates, candidate.centre.theta)

@@ -45,12 +45,11 @@ class Quadratic:
     gradient: Floats
     precision: Floats
 
-    def eliminate(self, prior: Floats) -> tuple[Conditional, "Quadratic"]:
-        """Integrate out the last coefficients, whose prior precisions are `prior`."""
-        kept = slice(-prior.shape[-1])
-        last = slice(-prior.shape[-1], None)
-        sd = prior[..., None] ** -0.5
-        own = sd * self.precision[..., last, last] * sd.mT
+    def eliminate(self, root: Floats) -> tuple[Conditional, "Quadratic"]:
+        """Integrate out the last coefficients, whose prior covariance is root @ root.T."""
+        kept = slice(-root.shape[-1])
+        last = slice(-root.shape[-1], None)
+        own = root.mT @ self.precision[..., last, last] @ root
         values = np.diagonal(own, axis1=-2, axis2=-1)
         vectors = np.broadcast_to(np.eye(own.shape[-1]), own.shape)
         # A block that is diagonal already needs no rotation, which spares the sampler a product.
@@ -58,9 +57,9 @@ class Quadratic:
         if (np.abs(own * (1 - vectors)) / (sizes * sizes.mT)).sum(axis=-1).max() > 0.05:
             values, vectors = np.linalg.eigh(own)
         # Where the likelihood is not concave, the size of its curvature still gives the scale.
-        rotation, curvature = sd * vectors, np.abs(values)
+        rotation, curvature = root @ vectors, np.abs(values)
         coupling = rotation.mT @ self.precision[..., last, kept]
-        here = times(vectors.mT, self.centre[..., last] / sd[..., 0])
+        here = times(vectors.mT @ np.linalg.inv(root), self.centre[..., last])
         slope = times(rotation.mT, self.gradient[..., last])
         pull = slope + curvature * here + times(coupling, self.centre[..., kept])
         passed = (coupling / (curvature + 1)[..., None]).mT
@@ -71,10 +70,10 @@ class Quadratic:
         )
         return Conditional(rotation, curvature, pull, coupling), rest
 
-    def chain(self, priors: Sequence[Floats]) -> tuple[list[Conditional], "Quadratic"]:
+    def chain(self, roots: Sequence[Floats]) -> tuple[list[Conditional], "Quadratic"]:
         """Integrate out the last blocks, and return their conditionals, first to last."""
         conditionals, rest = [], self
-        for prior in reversed(priors):
-            conditional, rest = rest.eliminate(prior)
+        for root in reversed(roots):
+            conditional, rest = rest.eliminate(root)
             conditionals.append(conditional)
         return conditionals[::-1], rest

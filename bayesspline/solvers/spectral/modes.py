@@ -42,6 +42,9 @@ class Modes:
         others = np.delete(np.eye(free), np.abs(spectrum.z[:free]).argmax(), axis=1)
         turn, top = np.linalg.qr(np.column_stack([spectrum.z[:free], others]))
         flat = spectrum.modes[:, :free] @ (turn * np.sign(np.diag(top)))
+        if space.ppform.period is None:
+            # Each rises towards the last x, which gives a slope its usual sign.
+            flat = flat * np.where(space.design(x[-1:]) @ flat < 0, -1, 1)
         penalised = spectrum.modes[:, free:] / math.sqrt(solver.prior_trace)
         return cls(
             flat[:, center:],

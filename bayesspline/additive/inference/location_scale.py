@@ -1,0 +1,95 @@
+"""Gaussian noise with a predictor for its log sd."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesspline.additive.inference.approximation import possible
+from bayesspline.additive.inference.weighted import Weighted
+from bayesspline.arrays import Floats
+from bayesspline.progress import slices
+from bayesspline.solvers.mixed.system import Factors
+
+# The Fisher information of a log sd is 2. A little less makes the proposal safely wide.
+_NOISE_INFORMATION = 1.7
+# With fewer rows, or with fewer multiplications in the sums of products, each draw of the noise
+# gets its own.
+_FEW_ROWS, _AFFORDABLE = 1000, 2e6
+_PAIRS = 8
+
+
+class LocationScale(Weighted):
+    """Given the noise, the mean's posterior is exact. With many rows it hardly changes."""
+
+    def _start(self, eta: Floats) -> None:
+        sites, _ = self._normal_sites(eta)
+        self._eta = np.zeros((len(eta), 1))
+        self._y = eta[:, None]
+        self._log_sd = (self.predictors[1].offset - np.log(sites.weights) / 2)[:, None]
+        self.sites = [sites, self._sites(1, np.full(len(eta), _NOISE_INFORMATION), 0 * eta)]
+
+    def _row_terms(
+        self, rows: slice, etas: Sequence[Floats], parameters: list[Floats], slopes: bool
+    ) -> list[Floats]:
+        mean, eta = etas
+        inverse = np.exp(-self._log_sd[rows].astype(eta.dtype) - eta)
+        scores = (self._y[rows].astype(eta.dtype) - mean) * inverse
+        if slopes:
+            return [scores * inverse, scores**2 - 1]
+        return [-np.einsum("ij,ij->j", scores, scores) / 2 - eta.sum(axis=0)]
+
+    def propose(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
+        count, width = len(self._y), sum(term.width for term in self.mean.design.terms)
+        if self._negligible or (count > _FEW_ROWS and count * width**2 / 2 > _AFFORDABLE):
+            return super().propose(theta, rng)
+        coef, total, _ = self._draw(1, theta, rng)
+        prior, mean = (
+            self.precision(0, theta),
+            rng.standard_normal((self.mean.design.size, len(total))),
+        )
+        for part in slices(len(total), max(2**19 // self.mean.pattern.length // 32, 1) * 32):
+            eta = self.predictors[1].at_rows(coef[:, part])
+            system = self.mean.system(np.exp(-2 * (eta + self._log_sd)), self._y[:, 0])
+            factors = system.factors(prior.some(part))
+            mean[:, part] = factors.coefficients(mean[:, part])
+            total[part] -= (factors.log_det + factors.squares) / 2 + eta.sum(axis=0)
+        return possible(self.log_prior(theta) + total), [mean, coef]
+
+    def match(self, theta: Floats, coefs: list[Floats], shares: Floats) -> None:
+        pairs = zip(self.mean.fitted(coefs[0]), self.predictors[1].fitted(coefs[1]), strict=True)
+        parts = [self._moments(rows, fitted, eta, shares) for (rows, fitted), (_, eta) in pairs]
+        self._match(*np.hstack(parts))
+
+    def _moments(self, rows: slice, fitted: Floats, eta: Floats, shares: Floats) -> Floats:
+        """Each row's mean eta, noise variance, squared score and leverage."""
+        variance = np.exp(2 * (eta + self._log_sd[rows]))
+        squares = (self._y[rows] - fitted) ** 2 / variance
+        leverage = (fitted - fitted @ shares[:, None]) ** 2 / variance
+        pieces = eta, variance, squares, leverage
+        return np.array([one @ shares if one.shape[1] > 1 else one[:, 0] for one in pieces])
+
+    def _match(self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats) -> None:
+        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1)
+        self._eta = eta[:, None]
+        self.sites = [
+            self._sites(0, 1 / variance, self._y[:, 0]),
+            self._sites(1, information, eta + (squares - 1) / information),
+        ]
+
+    def improve(self, centre: Floats, factors: list[Factors]) -> bool:
+        # The noise is fitted to residuals that include the mean's own uncertainty. The same draws
+        # in every step let the steps settle.
+        z = np.random.default_rng(0).standard_normal((self.mean.design.size, _PAIRS, 1))
+        coef = factors[0].coefficients(np.hstack([z, -z]))[..., 0]
+        step = self.predictors[1].at_rows(factors[1].mean()) - self._eta
+        # A full step can overshoot so far that the next one does too.
+        eta = self._eta + step * min(1.0, 1 / np.abs(step).max(initial=1e-300))
+        shares = np.full(2 * _PAIRS, 0.5 / _PAIRS)
+        before, parts = self.sites[1].target, self.mean.fitted(coef)
+        self._match(
+            *np.hstack([self._moments(rows, own, eta[rows], shares) for rows, own in parts])
+        )
+        moves = step, self.sites[1].target - before
+        return all(
+            np.mean(move**2) < limit**2 for move, limit in zip(moves, (0.03, 0.2), strict=True)
+        )

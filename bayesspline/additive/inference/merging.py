@@ -1,0 +1,31 @@
+"""Equal rows as one row with a frequency, which shortens every pass over the rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesspline.additive.model import Specification
+from bayesspline.additive.response import ties
+from bayesspline.terms.base import Values
+
+# Fewer rows are not worth the search.
+_MANY = 500
+
+
+def merged(
+    model: Specification, covariates: Sequence[Sequence[Values]]
+) -> tuple[Specification, Sequence[Sequence[Values]]]:
+    """The same likelihood from fewer rows, in a family whose weights are frequencies."""
+    response = model.response
+    if model.family.conjugate or len(response.y) < _MANY:
+        return model, covariates
+    (read,) = covariates
+    arrays = (one for values in read for one in (values.x, values.multiplier, values.codes))
+    columns = [c for one in arrays if one is not None for c in one.reshape(len(one), -1).T]
+    tie = ties([*reversed(columns), response.y, response.size])
+    if tie is None:
+        return model, covariates
+    first, frequency = np.unique(tie, return_index=True)[1], np.bincount(tie, response.frequency)
+    fewer = replace(response, y=response.y[first], size=response.size[first], frequency=frequency)
+    return replace(model, response=fewer), [[values[first] for values in read]]
