@@ -34,7 +34,9 @@ def test_a_correlated_block_is_a_multivariate_normal():
 def labelled(pooling="shared"):
     with pm.Model() as model:
         x, labels = pm.Data("x", X), pm.Data("labels", LABELS)
-        f = Spline("f", x, prior_scale=1, groups=labels, pooling=pooling, basis=bsp.BSpline(n_basis=6))
+        f = Spline(
+            "f", x, prior_scale=1, groups=labels, pooling=pooling, basis=bsp.BSpline(n_basis=6)
+        )
         pm.Normal("y", pm.Deterministic("mu", f(x, labels)), 0.3, observed=Y, shape=x.shape)
     return model, f
 

@@ -115,13 +115,10 @@ class Approximation(ABC):
         """What the quadratics are multiplied by."""
         return 1.0
 
-    def factors(self, theta: Floats) -> list[Factors]:
-        """The normal posterior of each predictor's coefficients."""
-        multiples = self._multiples(theta)
-        return [
-            sites.system.factors(self.precision(number, theta), multiples)
-            for number, sites in enumerate(self.sites)
-        ]
+    def factors(self, number: int, theta: Floats) -> Factors:
+        """The normal posterior of a predictor's coefficients."""
+        prior = self.precision(number, theta)
+        return self.sites[number].system.factors(prior, self._multiples(theta))
 
     def noise_variance(self, factors: Factors) -> float:
         """What the covariance that some factors give is to be multiplied by."""

@@ -132,7 +132,8 @@ def find_centre(approximation: Approximation, start: Floats | None = None) -> Ce
     normal = _Normal(np.setdiff1d(np.arange(count), sliced))
     gains, last = np.ones(count), np.zeros(count)
     for _ in track(range(_STEPS), "Searching"):
-        factors, widened = approximation.factors(theta[:, None]), 0.0
+        factors = [approximation.factors(k, theta[:, None]) for k in range(len(model.designs))]
+        widened = 0.0
         centre, step = Centre(theta, np.zeros((count, count)), {}, [], []), np.zeros(count)
         for number, (own, at) in enumerate(zip(factors, places, strict=False)):
             mean, (variances, degrees) = own.mean()[:, 0], own.variances_and_degrees()

@@ -17,6 +17,7 @@ from bayesspline.additive.inference.importance import ImportanceSampler, resampl
 from bayesspline.additive.inference.weighted import Weighed, Weighted
 from bayesspline.arrays import Floats
 from bayesspline.progress import track
+from bayesspline.solvers.mixed.system import Factors
 
 ROUTE = "Markov chains in the coordinates of a Gaussian approximation"
 _CHAINS = 32
@@ -126,7 +127,9 @@ class _LatentChains(_Chains):
     approximation: Weighted
 
     def __init__(self, sampler: ImportanceSampler) -> None:
-        sizes = [predictor.design.size for predictor in sampler.approximation.predictors]
+        approximation = sampler.approximation
+        assert isinstance(approximation, Weighted)
+        sizes = [approximation.predictors[k].design.size for k in approximation.latent]
         self._z = [sampler.rng.standard_normal((size, _CHAINS)) for size in sizes]
         self._angle = math.pi / 4
         super().__init__(sampler)
@@ -136,8 +139,8 @@ class _LatentChains(_Chains):
         return self._state.coefs
 
     def _restart(self) -> None:
-        self._factors = self.approximation.factors(self.theta)
-        self._state = self.approximation.weigh(self.theta, self._factors, self._z)
+        self._factors = self._factors_at(self.theta)
+        self._state = self.approximation.weigh(self.theta, self._factors, self._z, self.rng)
         # A chain that starts far up a wall of the likelihood could not leap off it.
         for _ in range(4):
             log_weights = self._state.log_weights
@@ -146,7 +149,10 @@ class _LatentChains(_Chains):
             if not lost.any():
                 break
             self._z = [np.where(lost, z / 2, z) for z in self._z]
-            self._state = self.approximation.weigh(self.theta, self._factors, self._z)
+            self._state = self.approximation.weigh(self.theta, self._factors, self._z, self.rng)
+
+    def _factors_at(self, theta: Floats) -> list[Factors]:
+        return [self.approximation.factors(k, theta) for k in self.approximation.latent]
 
     def _take(self, state: Weighed, accepted: np.ndarray) -> None:
         def mixed(new: list[Floats], old: list[Floats]) -> list[Floats]:
@@ -159,8 +165,8 @@ class _LatentChains(_Chains):
         )
 
     def _try(self, theta: Floats, threshold: Floats) -> np.ndarray:
-        factors = self.approximation.factors(theta)
-        state = self.approximation.weigh(theta, factors, self._z)
+        factors = self._factors_at(theta)
+        state = self.approximation.weigh(theta, factors, self._z, self.rng)
         accepted = state.log_weights - self._state.log_weights > threshold
         self._take(state, accepted)
         for ours, new in zip(self._factors, factors, strict=True):
@@ -186,7 +192,10 @@ class _LatentChains(_Chains):
             for k, gradient in enumerate(state.gradients):
                 momentum = momenta[k] + (2 * kick if leap else kick) * gradient
                 z[k], momenta[k] = cos * z[k] + sin * momentum, cos * momentum - sin * z[k]
-            state = self.approximation.weigh(self.theta, self._factors, z, value=leap == leaps - 1)
+            last = leap == leaps - 1
+            state = self.approximation.weigh(
+                self.theta, self._factors, z, self.rng if last else None
+            )
         momenta = [
             own + kick * gradient for own, gradient in zip(momenta, state.gradients, strict=True)
         ]

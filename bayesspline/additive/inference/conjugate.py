@@ -1,5 +1,7 @@
 """One Gaussian sigma, which integrates out with the coefficients."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesspline.additive.inference.approximation import Approximation, Draws, possible
@@ -27,7 +29,20 @@ class Conjugate(Approximation):
         self.draws_each = 2 * int(np.clip(self.cost / _COST_OF_A_PAIR, 1, _MOST_PAIRS))
 
     def _above_rounding(self, squares: Floats) -> Floats:
-        return np.maximum(squares, 1e-13 * self._dof)
+        return np.maximum(squares, 1e-13 * self.sites[0].system.y_squares + 1e-20 * self._dof)
+
+    def improve(self, centre: Floats, factors: list[Factors]) -> bool:
+        """Where the fit is nearly perfect, measure y from it."""
+        (sites,), design = self.sites, self.mean.design
+        if factors[0].squares[0] > 1e-9 * self._dof * sites.system.y_squares:
+            return True
+        origin = factors[0].mean()
+        origin[design.n_shared :] = 0
+        system = self.mean.system(sites.weights, sites.target - self.mean.at_rows(origin)[:, 0])
+        if not system.y_squares < sites.system.y_squares / 100:
+            return True
+        self.sites = [sites._replace(system=replace(system, origin=origin[: design.n_shared, 0]))]
+        return False
 
     def noise_variance(self, factors: Factors) -> float:
         return float(self._above_rounding(factors.squares[0]) / self._dof)

@@ -153,7 +153,12 @@ class ImportanceSampler:
             # Nearly even weights are sound whatever the shape of their short tail.
             sound = k <= MOST_K or softmax(log_weights).max() * total < 5
             passed = effective >= wanted and sound
-            if passed or effective < total / _PATIENCE or (total > 6 * wanted and k > 1.2 * MOST_K):
+            if (
+                passed
+                or effective < total / _PATIENCE
+                or effective > 1.5 * wanted
+                or (total > 4 * wanted and k > 1.2 * MOST_K)
+            ):
                 break
             # Where a whole batch is more than enough, a part will do.
             short = LANES * math.ceil(1.05 * total * (wanted / effective - 1) / LANES + 1)

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesspline.additive.inference.approximation import possible
 from bayesspline.additive.inference.weighted import Weighted
 from bayesspline.arrays import Floats
-from bayesspline.progress import slices
 from bayesspline.solvers.mixed.system import Factors
 
 # The Fisher information of a log sd is 2. A little less makes the proposal safely wide.
 _NOISE_INFORMATION = 1.7
-# With fewer rows, or with fewer multiplications in the sums of products, each draw of the noise
-# gets its own.
-_FEW_ROWS, _AFFORDABLE = 1000, 2e6
 _PAIRS = 8
+import os
+
+MIX = float(os.environ.get("MIX", 0.5))
 
 
 class LocationScale(Weighted):
-    """Given the noise, the mean's posterior is exact. With many rows it hardly changes."""
+    """Both predictors have quadratics. With many rows, the noise hardly changes the mean's."""
+
+    latent: tuple[int, ...] = (0, 1)
 
     def _start(self, eta: Floats) -> None:
         sites, _ = self._normal_sites(eta)
@@ -38,23 +38,6 @@ class LocationScale(Weighted):
             return [scores * inverse, scores**2 - 1]
         return [-np.einsum("ij,ij->j", scores, scores) / 2 - eta.sum(axis=0)]
 
-    def propose(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
-        count, width = len(self._y), sum(term.width for term in self.mean.design.terms)
-        if self._negligible or (count > _FEW_ROWS and count * width**2 / 2 > _AFFORDABLE):
-            return super().propose(theta, rng)
-        coef, total, _ = self._draw(1, theta, rng)
-        prior, mean = (
-            self.precision(0, theta),
-            rng.standard_normal((self.mean.design.size, len(total))),
-        )
-        for part in slices(len(total), max(2**19 // self.mean.pattern.length // 32, 1) * 32):
-            eta = self.predictors[1].at_rows(coef[:, part])
-            system = self.mean.system(np.exp(-2 * (eta + self._log_sd)), self._y[:, 0])
-            factors = system.factors(prior.some(part))
-            mean[:, part] = factors.coefficients(mean[:, part])
-            total[part] -= (factors.log_det + factors.squares) / 2 + eta.sum(axis=0)
-        return possible(self.log_prior(theta) + total), [mean, coef]
-
     def match(self, theta: Floats, coefs: list[Floats], shares: Floats) -> None:
         pairs = zip(self.mean.fitted(coefs[0]), self.predictors[1].fitted(coefs[1]), strict=True)
         parts = [self._moments(rows, fitted, eta, shares) for (rows, fitted), (_, eta) in pairs]
@@ -69,7 +52,8 @@ class LocationScale(Weighted):
         return np.array([one @ shares if one.shape[1] > 1 else one[:, 0] for one in pieces])
 
     def _match(self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats) -> None:
-        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1)
+        # Half of it is the observed information, which is far larger where y has heavy tails.
+        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1) * (1 - MIX + MIX * squares)
         self._eta = eta[:, None]
         self.sites = [
             self._sites(0, 1 / variance, self._y[:, 0]),

@@ -7,10 +7,18 @@ import numpy as np
 
 from bayesspline.additive.model import Specification
 from bayesspline.additive.response import ties
+from bayesspline.arrays import Floats, Ints
 from bayesspline.terms.base import Values
 
 # Fewer rows are not worth the search.
 _MANY = 500
+
+
+def equal_rows(covariates: Sequence[Values], *others: Floats) -> Ints | None:
+    """`ties`, for all that some terms have read, and for other columns."""
+    arrays = (one for values in covariates for one in (values.x, values.multiplier, values.codes))
+    columns = [own for one in arrays if one is not None for own in one.reshape(len(one), -1).T]
+    return ties([*reversed(columns), *others])
 
 
 def merged(
@@ -21,9 +29,7 @@ def merged(
     if model.family.conjugate or len(response.y) < _MANY:
         return model, covariates
     (read,) = covariates
-    arrays = (one for values in read for one in (values.x, values.multiplier, values.codes))
-    columns = [c for one in arrays if one is not None for c in one.reshape(len(one), -1).T]
-    tie = ties([*reversed(columns), response.y, response.size])
+    tie = equal_rows(read, response.y, response.size)
     if tie is None:
         return model, covariates
     first, frequency = np.unique(tie, return_index=True)[1], np.bincount(tie, response.frequency)

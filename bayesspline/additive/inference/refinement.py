@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 from bayesspline.additive.design import Design
 from bayesspline.additive.inference.approximation import Approximation
 from bayesspline.additive.inference.centre import Centre, find_centre
+from bayesspline.additive.inference.collapsed import Collapsed
 from bayesspline.additive.inference.conjugate import Conjugate
 from bayesspline.additive.inference.location_scale import LocationScale
 from bayesspline.additive.inference.matched import Matched
@@ -73,7 +74,10 @@ def approximate(model: Specification, covariates: Sequence[Sequence[Values]]) ->
     """The approximation that suits a model."""
     if not model.family.conjugate:
         return Matched(model, covariates)
-    return (Conjugate if model.conjugate else LocationScale)(model, covariates)
+    if model.conjugate:
+        return Conjugate(model, covariates)
+    collapsed = Collapsed.is_affordable(model, covariates)
+    return (Collapsed if collapsed else LocationScale)(model, covariates)
 
 
 class _Check(NamedTuple):

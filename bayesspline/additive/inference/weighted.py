@@ -25,8 +25,15 @@ class Weighed(NamedTuple):
 
 
 class Weighted(Approximation):
-    """A predictor's coefficients are the mean of its factors plus inv(L') z."""
+    """A predictor's coefficients are the mean of its factors plus inv(L') z.
 
+    Attributes
+    ----------
+    latent
+        The numbers of the predictors whose z a Markov chain must move.
+    """
+
+    latent: tuple[int, ...] = (0,)
     _dtype: Any = np.float64
     _negligible = False
 
@@ -71,25 +78,26 @@ class Weighted(Approximation):
         return total, gradients
 
     @staticmethod
-    def _prior_over_normal(
-        factors: Factors, z: Floats, coef: Floats, penalty_slope: Floats
-    ) -> Floats:
-        squares = np.einsum("ij,ij->j", z, z) - np.einsum("ij,ij->j", coef, penalty_slope)
-        return np.asarray((squares - factors.log_det) / 2)
+    def _prior_over_normal(factors: Factors, z: Floats, coef: Floats) -> tuple[Floats, Floats]:
+        """The log of the coefficients' prior over their normal, and the slope of their penalty."""
+        slope = factors.penalty_slope(coef)
+        squares = np.einsum("ij,ij->j", z, z) - np.einsum("ij,ij->j", coef, slope)
+        return (squares - factors.log_det) / 2, slope
 
     def weigh(
-        self, theta: Floats, factors: list[Factors], z: list[Floats], value: bool = True
+        self,
+        theta: Floats,
+        factors: list[Factors],
+        z: list[Floats],
+        rng: np.random.Generator | None,
     ) -> Weighed:
-        """The coefficients at some z, with their gradients, and if `value` their log weights."""
+        """The state at the z of the `latent` predictors. With no `rng`, only its gradients count."""
         coefs = [own.coefficients(white) for own, white in zip(factors, z, strict=True)]
-        total, gradients = self._likelihood(theta, coefs, self._dtype, value, slopes=True)
+        total, gradients = self._likelihood(theta, coefs, self._dtype, rng is not None, slopes=True)
         for k, own in enumerate(factors):
-            penalty_slope = own.penalty_slope(coefs[k])
-            gradients[k] = own.whiten(gradients[k] - penalty_slope) + z[k]
-            total += self._prior_over_normal(own, z[k], coefs[k], penalty_slope) if value else 0
-        return Weighed(
-            coefs, possible(total + self.log_prior(theta)) if value else total, gradients
-        )
+            ratio, slope = self._prior_over_normal(own, z[k], coefs[k])
+            total, gradients[k] = total + ratio, own.whiten(gradients[k] - slope) + z[k]
+        return Weighed(coefs, possible(total + self.log_prior(theta)) if rng else total, gradients)
 
     def _draw(
         self, number: int, theta: Floats, rng: np.random.Generator
@@ -100,7 +108,7 @@ class Weighted(Approximation):
         for part, factors in system.in_parts(self.precision(number, theta), self._multiples(theta)):
             z = rng.standard_normal((len(coef), len(factors.squares)))
             coef[:, part] = own = factors.coefficients(z)
-            ratio[part] = self._prior_over_normal(factors, z, own, factors.penalty_slope(own))
+            ratio[part] = self._prior_over_normal(factors, z, own)[0]
             evidence[part] = -(factors.log_det + factors.squares) / 2
         return coef, ratio, evidence
 

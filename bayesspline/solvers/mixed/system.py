@@ -37,6 +37,20 @@ class Precision(NamedTuple):
         """Some of the priors."""
         return Precision(self.places, self.values[:, columns], self.log_det[columns])
 
+    def times(self, coef: Floats, pattern: Pattern) -> Floats:
+        """Its product with columns of all the coefficients, or of the shared ones alone."""
+        (places, values, _), out = self, np.empty(coef.shape)
+        shared, slots = pattern.shared, pattern.shared + pattern.own
+        shape = pattern.count if len(coef) > shared else 0, pattern.own, coef.shape[1]
+        own, own_out = coef[shared:].reshape(shape), out[shared:].reshape(shape)
+        np.multiply(values[:shared], coef[:shared], out=out[:shared])
+        np.multiply(values[shared:slots], own, out=own_out)
+        for (i, j), value in zip(places[slots:], values[slots:], strict=True):
+            given, to, first = (coef, out, 0) if i < shared else (own, own_out, shared)
+            to[..., i - first, :] += value * given[..., j - first, :]
+            to[..., j - first, :] += value * given[..., i - first, :]
+        return out
+
 
 def _padded(values: Floats) -> Floats:
     """A new array whose last axis fills whole lanes, by repeating its end."""
@@ -70,6 +84,7 @@ class Factors:
     log_det: Floats
     squares: Floats
     _factors: Floats
+    _origin: Floats | None
 
     def coefficients(self, z: Floats) -> Floats:
         """The mean plus inv(L') z, where z has the shape (coefficients, ..., priors)."""
@@ -77,6 +92,8 @@ class Factors:
         arrow.substitute(
             self._factors, *self.pattern.arguments, out.reshape(len(z), -1, out.shape[-1])
         )
+        if self._origin is not None:
+            out[: len(self._origin)].T[...] += self._origin
         return out[..., : z.shape[-1]]
 
     def mean(self) -> Floats:
@@ -91,19 +108,7 @@ class Factors:
 
     def penalty_slope(self, coef: Floats) -> Floats:
         """The prior precision times some coefficients."""
-        pattern, (places, values, _) = self.pattern, self.prior
-        shared, slots = pattern.shared, pattern.shared + pattern.own
-        out = np.empty(coef.shape)
-        own, own_out = (
-            a[shared:].reshape(pattern.count, pattern.own, a.shape[1]) for a in (coef, out)
-        )
-        np.multiply(values[:shared], coef[:shared], out=out[:shared])
-        np.multiply(values[shared:slots], own, out=own_out)
-        for (i, j), value in zip(places[slots:], values[slots:], strict=True):
-            given, to, first = (coef, out, 0) if i < shared else (own, own_out, shared)
-            to[..., i - first, :] += value * given[..., j - first, :]
-            to[..., j - first, :] += value * given[..., i - first, :]
-        return out
+        return self.prior.times(coef, self.pattern)
 
     def variances_and_degrees(self) -> tuple[Floats, Floats]:
         """Each coefficient's variance, and the P + K degrees of freedom, summed over the groups."""
@@ -133,11 +138,13 @@ class Factors:
 class GaussianSystem:
     """Sums of products in a pattern: one column of them, or one for each prior.
 
-    Its methods' `weights` multiply them, with one for each prior.
+    Its methods' `weights` multiply them, with one for each prior. If there is an `origin`, y is
+    less the fit of those shared coefficients, which keeps the digits of a tiny sum of squares.
     """
 
     pattern: Pattern
     products: Floats
+    origin: Floats | None = None
 
     @property
     def shared(self) -> Floats:
@@ -146,12 +153,24 @@ class GaussianSystem:
         lower = np.tril(self.products[: stride**2, 0].reshape(stride, stride))
         return lower + np.tril(lower, -1).T
 
+    @property
+    def y_squares(self) -> float:
+        """The sum of the squares of y, for the first prior."""
+        return float(self.products[(self.pattern.shared + 1) ** 2 - 1, 0])
+
     def _factorise(
         self, prior: Precision, weights: Floats | float, part: slice, room: Floats, keep: bool
     ) -> Floats:
         pattern, (places, values, log_det) = self.pattern, prior.some(part)
         is_own, values = places[:, 0] >= pattern.shared, _padded(values)
-        entries = places[~is_own], values[~is_own], places[is_own] - pattern.shared, values[is_own]
+        shared = places[~is_own], values[~is_own]
+        if self.origin is not None:
+            origin = self.origin[:, None].repeat(len(log_det), axis=1)
+            slope, last = prior.some(part).times(origin, pattern), pattern.shared
+            row = np.column_stack([np.full(last + 1, last), np.arange(last + 1)])
+            penalty = _padded(np.vstack([-slope, self.origin @ slope]))
+            shared = np.vstack([shared[0], row]), np.vstack([shared[1], penalty])
+        entries = *shared, places[is_own] - pattern.shared, values[is_own]
         products = self.products if self.products.shape[1] == 1 else _padded(self.products[:, part])
         weights = _padded((weights * np.ones(len(prior.log_det)))[part])
         out = arrow.factorise(products, *pattern.arguments, weights, entries, room, keep)
@@ -188,4 +207,4 @@ class GaussianSystem:
         for part in track(slices(count, batches * LANES), "Factoring"):
             log_det, squares = self._factorise(prior, weights, part, room, True)
             used = room[: math.ceil(len(squares) / LANES)]
-            yield part, Factors(pattern, prior.some(part), log_det, squares, used)
+            yield part, Factors(pattern, prior.some(part), log_det, squares, used, self.origin)

@@ -1,0 +1,121 @@
+"""Gaussian noise that varies, with the mean's coefficients integrated out for each draw of it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayesspline.additive.design import Matrix
+from bayesspline.additive.inference.approximation import possible
+from bayesspline.additive.inference.location_scale import LocationScale
+from bayesspline.additive.inference.merging import equal_rows
+from bayesspline.additive.inference.weighted import Weighed
+from bayesspline.additive.model import Specification
+from bayesspline.arrays import Floats, Ints
+from bayesspline.progress import slices
+from bayesspline.solvers.mixed.system import Factors, GaussianSystem
+from bayesspline.terms.base import Values
+
+# The most multiplications in the sums of products for one draw.
+_AFFORDABLE = 1e7
+# Rows of equal noise are summed beforehand if they form at most so many classes, and if that
+# takes at most so many numbers.
+_CLASSES, _ROOM = 128, 2**24
+# The number of fixed draws from which the gradient takes the mean's variance at each row.
+_PROBES = 6
+
+
+def _classes(model: Specification, noise: Sequence[Values]) -> Ints | None:
+    """Each row's class of rows with the same predictor of the noise, if there are few."""
+    tie, mean = equal_rows(noise), model.designs[0]
+    size = max(len(model.response.y), mean.size * (mean.n_shared + mean.n_own))
+    return None if tie is None or tie.max() >= min(_CLASSES, len(tie) / 2, _ROOM / size) else tie
+
+
+class Collapsed(LocationScale):
+    """Only the noise's coefficients are approximated. Given them, the mean's posterior is exact."""
+
+    latent = (1,)
+
+    @staticmethod
+    def is_affordable(model: Specification, covariates: Sequence[Sequence[Values]]) -> bool:
+        """Whether each draw can have its own sums of products."""
+        width = sum(term.width for term in model.designs[0].terms)
+        cost = len(model.response.y) * width**2 / 2
+        return cost < _AFFORDABLE or _classes(model, covariates[1]) is not None
+
+    def check_quadratics(self, theta: Floats, rng: np.random.Generator) -> None:
+        """The weights always need the same work."""
+
+    @cached_property
+    def _by_class(self) -> tuple[Matrix, Floats, Floats] | None:
+        """Each class's row of the noise's design, its number of rows, and its sums of products."""
+        noise = self.predictors[1]
+        if (tie := _classes(self._model, noise.covariates)) is None:
+            return None
+        _, first, counts = np.unique(tie, return_index=True, return_counts=True)
+        matrix = noise.design.matrix([values[first] for values in noise.covariates], slice(None))
+        weights = (tie[:, None] == np.arange(len(first))) * np.exp(-2 * self._log_sd)
+        return matrix, counts, self.mean.system(weights, self._y[:, 0]).products
+
+    def _given_noise(self, theta: Floats, coef: Floats) -> tuple[Factors, Floats]:
+        """The mean's posterior, and the log likelihood, for some coefficients of the noise."""
+        if self._by_class is None:
+            eta = self.predictors[1].at_rows(coef)
+            system = self.mean.system(np.exp(-2 * (eta + self._log_sd)), self._y[:, 0])
+            log_sds = eta.sum(axis=0)
+        else:
+            matrix, counts, products = self._by_class
+            eta = matrix @ coef
+            system, log_sds = (
+                GaussianSystem(self.mean.pattern, products @ np.exp(-2 * eta)),
+                counts @ eta,
+            )
+        factors = system.factors(self.precision(0, theta))
+        # Where the noise all but vanishes, rounding can leave a negative sum of squares.
+        squares = np.where(factors.squares > 0, factors.squares, np.inf)
+        return factors, -(factors.log_det + squares) / 2 - log_sds
+
+    def propose(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
+        coef, total, _ = self._draw(1, theta, rng)
+        mean = rng.standard_normal((self.mean.design.size, len(total)))
+        for part in slices(len(total), 32 * max(2**14 // self.mean.pattern.length, 1)):
+            factors, log_likelihood = self._given_noise(theta[:, part], coef[:, part])
+            mean[:, part] = factors.coefficients(mean[:, part])
+            total[part] += log_likelihood
+        return possible(self.log_prior(theta) + total), [mean, coef]
+
+    @cached_property
+    def _probes(self) -> Floats:
+        return np.random.default_rng(0).standard_normal((self.mean.design.size, _PROBES, 1))
+
+    def weigh(
+        self,
+        theta: Floats,
+        factors: list[Factors],
+        z: list[Floats],
+        rng: np.random.Generator | None,
+    ) -> Weighed:
+        (own,), (white,), (size, count) = factors, z, (self.mean.design.size, theta.shape[1])
+        coef = own.coefficients(white)
+        given, total = self._given_noise(theta, coef)
+        normals = np.zeros((size, _PROBES + 2, count))
+        normals[:, :_PROBES], normals[:, -1] = (
+            self._probes,
+            rng.standard_normal((size, count)) if rng else 0,
+        )
+        drawn = given.coefficients(normals)
+        drawn[:, :_PROBES] -= drawn[:, -2:-1]
+        gradient, wide = np.zeros(coef.shape), np.ascontiguousarray(drawn[:, :-1].reshape(size, -1))
+        for (rows, fitted), (_, matrix) in zip(
+            self.mean.fitted(wide), self.predictors[1].pieces(wide.shape[1]), strict=True
+        ):
+            fitted = fitted.reshape(len(fitted), -1, count)
+            squares = np.einsum("ijk,ijk->ik", fitted[:, :-1], fitted[:, :-1]) / _PROBES
+            squares += (self._y[rows] - fitted[:, -1]) ** 2
+            matrix.add_transposed(
+                squares * np.exp(-2 * (matrix @ coef + self._log_sd[rows])) - 1, gradient
+            )
+        ratio, slope = self._prior_over_normal(own, white, coef)
+        log_weights = possible(self.log_prior(theta) + total + ratio)
+        return Weighed([drawn[:, -1], coef], log_weights, [own.whiten(gradient - slope) + white])
