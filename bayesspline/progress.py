@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import length_hint
 
 _QUIET_SECONDS = 2.0
 
 
-def track[T](steps: Sequence[T], label: str | None) -> Iterable[T]:
+def track[T](steps: Iterable[T], label: str | None) -> Iterable[T]:
     """Iterate over `steps`, with a bar on stderr once they have taken two seconds."""
-    if len(steps) < 3 or label is None:
+    if length_hint(steps, 3) < 3 or label is None:
         return steps
     from tqdm import tqdm
 

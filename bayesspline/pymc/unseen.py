@@ -37,7 +37,7 @@ def normals(labels: Any, count: int, coef: Any) -> Any:
     would take it from the trace. So each draw's own coefficients are the seed. That also gives a
     label one curve in all calls.
     """
-    seed = _only_to_predict(pt.log(abs(coef).sum()).astype("float64"), labels.shape[0])
+    seed = _only_to_predict(pt.log(abs(coef).sum() + 1e-30).astype("float64"), labels.shape[0])
     by_label = _scrambled(labels.astype("float64") + 0.5)[:, None]
     uniform = _scrambled(1e3 * (seed + by_label) + np.sqrt(np.arange(count) + 2))
     return np.sqrt(2) * pt.erfinv(pt.clip(2 * uniform - 1, -1 + 1e-9, 1 - 1e-9))

@@ -98,7 +98,7 @@ def family_model(name, **options):
 
 
 def assert_routes_agree(fast, slow):
-    assert "importance" in fast.route
+    assert "NUTS" not in fast.route
     assert slow.route == "NUTS"
     ours, theirs = fast.band(scale="link"), slow.band(scale="link")
     sd = slow.draws(scale="link", rng=0).std(axis=0)
@@ -134,14 +134,12 @@ def test_a_family_has_one_posterior_on_both_routes(name):
 @pytest.mark.parametrize("place", ["gaussian", "counts", "sigma"])
 @pytest.mark.parametrize("terms", TERM_FORMULAS)
 def test_a_term_fits_predicts_and_exports(terms, place):
-    if place == "sigma" and ("g" in re.findall(r"\w+", terms)):
-        pytest.skip("NUTS alone serves sigma= with groups.")
     model = {
         "gaussian": lambda: bsp.gam(f"y ~ {terms}", D, ess=200),
         "counts": lambda: bsp.gam(f"count ~ {terms}", D, "negative_binomial", ess=200),
         "sigma": lambda: bsp.gam("y ~ z", D, sigma=f"~ {terms}", ess=200),
     }[place]()
-    assert "importance" in model.route
+    assert "NUTS" not in model.route
     scale = "sigma" if place == "sigma" else "response"
     new = pd.concat([D[:30], D[:6].assign(x=D.x[:6] * 5 - 20, g=[90, 90, 91, 92, 93, 2])])
     whole = model.band(new, scale=scale).to_frame().drop(columns="x")
@@ -165,20 +163,19 @@ def test_a_term_has_the_same_density_in_pymc(terms, monkeypatch):
     specification, (covariates,) = sampled.specification, sampled.covariates
     (design,) = specification.designs
     X = design.matrix(covariates, slice(None)) @ np.eye(design.size)
-    own = np.tile(np.arange(design.n_own), design.n_groups)
-    slots = np.append(np.arange(design.n_shared), design.n_shared + own)
     outputs = [*built.replace_rvs_by_values([built["coef"]]), built.logp()]
     run, rng = built.compile_fn(outputs, mode=MODE), np.random.default_rng(0)
-    log_scales = rng.normal(-1, 0.5, len(design.scales))
+    theta = rng.normal(-1, 0.5, (len(design.hyperparameters), 1))
+    # PyMC's value for a correlation is twice Fisher's z.
+    values = theta[:, 0] * np.where(np.arange(len(theta)) < len(design.scales), 1, 2)
     names = [value.name for value in built.value_vars if "relative" in value.name]
-    prior, gaps = design.precisions(log_scales[:, None])[slots, 0], []
+    prior, pattern, gaps = design.precision(theta), design.pattern(covariates), []
     for _ in range(3):
         point = {value.name: rng.normal(0, 0.1, value.type.shape) for value in built.value_vars}
-        coef, total = run(point | dict(zip(names, log_scales, strict=True)))
+        coef, total = run(point | dict(zip(names, values, strict=True)))
         eta = specification.centre + X @ coef + design.offset(covariates)
-        gaps.append(
-            total - stats.poisson.logpmf(D["count"], np.exp(eta)).sum() + prior @ coef**2 / 2
-        )
+        penalty = coef @ prior.times(coef[:, None], pattern)[:, 0]
+        gaps.append(total - stats.poisson.logpmf(D["count"], np.exp(eta)).sum() + penalty / 2)
     assert_allclose(gaps, gaps[0], rtol=0, atol=1e-7)
 
 

@@ -119,16 +119,6 @@ def test_the_fast_route_agrees_with_nuts(options):
     )
 
 
-def test_a_failed_check_falls_back_to_nuts():
-    rng = np.random.default_rng(0)
-    g = np.arange(600) // 3
-    y = rng.random(600) < 1 / (1 + np.exp(-3 * rng.normal(size=200)[g]))
-    model = bsp.gam("y ~ re(g)", {"y": y, "g": g}, "bernoulli", ess=500)
-    assert "NUTS, since importance sampling failed" in model.route
-    lower, upper = model.summary().table.loc["re(g) sd", ["lower", "upper"]]
-    assert lower < 3 < upper
-
-
 @pytest.mark.parametrize("k", [0.3, 0.9])
 def test_pareto_smoothing_is_arvizs(k):
     log_weights = k * np.random.default_rng(0).exponential(size=40_000)

@@ -77,7 +77,9 @@ def test_the_coordinates_are_a_change_of_variables(options, preconditioned):
         if preconditioned:
             precondition()
     assert list(model.named_vars) == names
-    point, own = random_point(model), ["f_coef_z__", "g_coef_z__"]
+    # Far along the softplus the Jacobian is too near singular for finite differences.
+    point = {name: value / 2 for name, value in random_point(model).items()}
+    own = ["f_coef_z__", "g_coef_z__"]
     outputs = model.replace_rvs_by_values([f.coef, g.coef])
     coefs = model.compile_fn(outputs, inputs=model.value_vars, on_unused_input="ignore", mode=MODE)
 
@@ -383,6 +385,7 @@ def test_x_may_have_any_shape():
     assert_allclose(f.basis.breaks[[0, -1]], [nodes.min(), nodes.max()])
 
 
+@pytest.mark.filterwarnings("error:precondition")
 def test_dims_and_their_variables():
     import pymc.dims as pmd
 

@@ -8,6 +8,7 @@ matrix product.
 
 import math
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 from scipy import fft
@@ -25,12 +26,12 @@ _CHAINS = 32
 _WARM_UP = 6, 8, 12, 8
 # The degrees of freedom of the Student-t that the moves of the scores leave as it is.
 _NU = 6
-_MOST_LEAPS = 24
+_MOST_LEAPS, _JUMPS = 24, 4
 # The chains stop after this many moves in all for each effective draw that is wanted.
 _PATIENCE = 80
 # The slowest quantity must reach this share of the effective sample size.
 _SLOWEST = 0.4
-_WATCHED = 64
+_WATCHED = 48
 
 
 def effective_sizes(draws: Floats) -> Floats:
@@ -63,6 +64,10 @@ class _Chains:
         self.theta, self._log_jacobian = self._maps(self.scores)
         # The share of a proposal's variance that is new.
         self._novelty = 0.5
+        # The angle through which a move turns z, if the chains have one.
+        self.path = 0.4 * math.pi
+        # Earlier scores, if the chains are to jump.
+        self.visited: Floats | None = None
         self._restart()
 
     @property
@@ -83,24 +88,39 @@ class _Chains:
     def _log_uniforms(self) -> Floats:
         return -self.rng.standard_exponential(_CHAINS)
 
+    def _offer(self, scores: Floats, log_ratio: Floats | float) -> np.ndarray:
+        """Accept or reject scores, given the log of the ratio of the proposal's densities."""
+        theta, log_jacobian = self._maps(scores)
+        threshold = self._log_uniforms() - log_ratio - log_jacobian + self._log_jacobian
+        accepted = self._try(theta, threshold)
+        self.scores, self.theta = np.where(accepted, [scores, theta], [self.scores, self.theta])
+        self._log_jacobian = np.where(accepted, log_jacobian, self._log_jacobian)
+        return accepted
+
+    def _jump(self, visited: Floats) -> None:
+        """Add the difference of two earlier states, which can cross from one mode to another.
+
+        The move is that of ter Braak and Vrugt (2008). There are two modes where either of two
+        terms can explain an effect.
+        """
+        for _ in range(_JUMPS):
+            first, second = self.rng.integers(visited.shape[1], size=(2, _CHAINS))
+            self._offer(self.scores + visited[:, first] - visited[:, second], 0.0)
+
     def move(self, tune: bool) -> None:
         """A Crank-Nicolson move that keeps a Student-t (Grumitt, Karamanis and Seljak, 2024)."""
-        if not (count := len(self.scores)):
+        if not (size := len(self.scores)):
             return
         white = np.linalg.solve(self._root, self.scores - self._centre)
         before = _NU + np.sum(white**2, axis=0)
-        variance = self._novelty * before / self.rng.chisquare(_NU + count, _CHAINS)
+        variance = self._novelty * before / self.rng.chisquare(_NU + size, _CHAINS)
         white = math.sqrt(1 - self._novelty) * white + np.sqrt(variance) * self.rng.standard_normal(
             white.shape
         )
-        scores = self._centre + self._root @ white
-        theta, log_jacobian = self._maps(scores)
-        log_ratio = (_NU + count) / 2 * np.log((_NU + np.sum(white**2, axis=0)) / before)
-        accepted = self._try(
-            theta, self._log_uniforms() - log_ratio - log_jacobian + self._log_jacobian
-        )
-        self.scores, self.theta = np.where(accepted, [scores, theta], [self.scores, self.theta])
-        self._log_jacobian = np.where(accepted, log_jacobian, self._log_jacobian)
+        log_ratio = (_NU + size) / 2 * np.log((_NU + np.sum(white**2, axis=0)) / before)
+        accepted = self._offer(self._centre + self._root @ white, log_ratio)
+        if self.visited is not None:
+            self._jump(self.visited)
         if tune:
             self._novelty = min(self._novelty * math.exp(2 * (accepted.mean() - 0.33)), 1.0)
 
@@ -179,7 +199,7 @@ class _LatentChains(_Chains):
         The standard normal's part of the motion is an exact rotation, so the leaps can be long.
         """
         super().move(tune)
-        leaps = min(math.ceil(0.4 * math.pi / self._angle), _MOST_LEAPS)
+        leaps = min(math.ceil(self.path / self._angle), _MOST_LEAPS)
         # A few short leaps free a chain that is where the likelihood is stiff.
         angle = self._angle * np.minimum(
             self.rng.random(_CHAINS) * 4, self.rng.uniform(0.8, 1.2, _CHAINS)
@@ -219,7 +239,8 @@ def sample(sampler: ImportanceSampler, ess: int) -> Draws | str:
     watched = [_watched(coef, rng) for coef in chains.coefs]
     kept: list[list[Floats]] = []
     traces, spacing, check = [], 1, max(least, 40)
-    for move in track(range(1, math.ceil(_PATIENCE * ess / _CHAINS) + 200), "Sampling"):
+    most = math.ceil(_PATIENCE * ess / _CHAINS) + 200
+    for move in track(count(1), "Sampling"):
         chains.move(tune=False)
         some = (coef[rows] for coef, rows in zip(chains.coefs, watched, strict=True))
         traces.append(np.vstack([chains.scores, *some]))
@@ -230,8 +251,13 @@ def sample(sampler: ImportanceSampler, ess: int) -> Draws | str:
         if move == check:
             sizes = effective_sizes(np.array(traces))
             progress = min(sizes.min() / _SLOWEST, np.median(sizes)) / ess
-            if progress >= 1:
+            if progress >= 1 or move >= most or (move > most / 8 and progress < move / most / 2):
                 break
+            if sizes[len(chains.scores) :].min(initial=math.inf) < np.median(sizes) / 8:
+                # Some coefficient has a long tail, which short moves would cross by a random walk.
+                chains.path = min(3 * chains.path, 4 * math.pi)
+            if sizes[: len(chains.scores)].min(initial=math.inf) < 2 * move:
+                chains.visited = np.hstack(traces)[: len(chains.scores)]
             check = math.ceil(move * min(max(1.05 / (progress + 1e-9), 1.1), 2))
     sizes = effective_sizes(np.array(traces))
     figures = (

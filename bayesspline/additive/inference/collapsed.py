@@ -1,6 +1,6 @@
 """Gaussian noise that varies, with the mean's coefficients integrated out for each draw of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -21,8 +21,12 @@ _AFFORDABLE = 1e7
 # Rows of equal noise are summed beforehand if they form at most so many classes, and if that
 # takes at most so many numbers.
 _CLASSES, _ROOM = 128, 2**24
-# The number of fixed draws from which the gradient takes the mean's variance at each row.
-_PROBES = 6
+# Where the mean's exact variance at each row costs more multiplications than this, the gradient
+# takes it from a few fixed draws.
+_EXACT, _PROBES = 1e6, 6
+# The mean passes through a row whose log sd is this far below the typical one. A smaller sd would
+# change only the rounding error.
+_VANISHED = 9.0
 
 
 def _classes(model: Specification, noise: Sequence[Values]) -> Ints | None:
@@ -58,15 +62,22 @@ class Collapsed(LocationScale):
         weights = (tie[:, None] == np.arange(len(first))) * np.exp(-2 * self._log_sd)
         return matrix, counts, self.mean.system(weights, self._y[:, 0]).products
 
+    @cached_property
+    def _least(self) -> float:
+        return float(np.median(self._eta) - _VANISHED)
+
+    def _log_sds(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
+        return ((rows, np.maximum(eta, self._least)) for rows, eta in super()._log_sds(coef))
+
     def _given_noise(self, theta: Floats, coef: Floats) -> tuple[Factors, Floats]:
         """The mean's posterior, and the log likelihood, for some coefficients of the noise."""
         if self._by_class is None:
-            eta = self.predictors[1].at_rows(coef)
+            eta = np.maximum(self.predictors[1].at_rows(coef), self._least)
             system = self.mean.system(np.exp(-2 * (eta + self._log_sd)), self._y[:, 0])
             log_sds = eta.sum(axis=0)
         else:
             matrix, counts, products = self._by_class
-            eta = matrix @ coef
+            eta = np.maximum(matrix @ coef, self._least)
             system, log_sds = (
                 GaussianSystem(self.mean.pattern, products @ np.exp(-2 * eta)),
                 counts @ eta,
@@ -87,7 +98,11 @@ class Collapsed(LocationScale):
 
     @cached_property
     def _probes(self) -> Floats:
-        return np.random.default_rng(0).standard_normal((self.mean.design.size, _PROBES, 1))
+        """Columns whose outer products sum to the identity, or nearly."""
+        size = self.mean.design.size
+        if size**2 * (size + len(self._y)) < _EXACT:
+            return np.eye(size)[..., None]
+        return np.random.default_rng(0).standard_normal((size, _PROBES, 1)) / _PROBES**0.5
 
     def weigh(
         self,
@@ -99,23 +114,21 @@ class Collapsed(LocationScale):
         (own,), (white,), (size, count) = factors, z, (self.mean.design.size, theta.shape[1])
         coef = own.coefficients(white)
         given, total = self._given_noise(theta, coef)
-        normals = np.zeros((size, _PROBES + 2, count))
-        normals[:, :_PROBES], normals[:, -1] = (
-            self._probes,
-            rng.standard_normal((size, count)) if rng else 0,
-        )
+        normals = np.zeros((size, self._probes.shape[1] + 2, count))
+        normals[:, :-2] = self._probes
+        normals[:, -1] = rng.standard_normal((size, count)) if rng else 0
         drawn = given.coefficients(normals)
-        drawn[:, :_PROBES] -= drawn[:, -2:-1]
+        drawn[:, :-2] -= drawn[:, -2:-1]
         gradient, wide = np.zeros(coef.shape), np.ascontiguousarray(drawn[:, :-1].reshape(size, -1))
         for (rows, fitted), (_, matrix) in zip(
             self.mean.fitted(wide), self.predictors[1].pieces(wide.shape[1]), strict=True
         ):
             fitted = fitted.reshape(len(fitted), -1, count)
-            squares = np.einsum("ijk,ijk->ik", fitted[:, :-1], fitted[:, :-1]) / _PROBES
+            squares = np.einsum("ijk,ijk->ik", fitted[:, :-1], fitted[:, :-1])
             squares += (self._y[rows] - fitted[:, -1]) ** 2
-            matrix.add_transposed(
-                squares * np.exp(-2 * (matrix @ coef + self._log_sd[rows])) - 1, gradient
-            )
+            eta = matrix @ coef
+            slopes = squares * np.exp(-2 * (eta + self._log_sd[rows])) - 1
+            matrix.add_transposed(np.where(eta > self._least, slopes, 0), gradient)
         ratio, slope = self._prior_over_normal(own, white, coef)
         log_weights = possible(self.log_prior(theta) + total + ratio)
         return Weighed([drawn[:, -1], coef], log_weights, [own.whiten(gradient - slope) + white])

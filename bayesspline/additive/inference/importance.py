@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -147,7 +148,7 @@ class ImportanceSampler:
         wanted = 2 * ess / max(each, 2)
         if not self.pilot.efficiency > 0:
             return None
-        for _ in track(range(int(_PATIENCE * wanted / self._batch) + 8), "Sampling"):
+        for _ in track(itertools.count(), "Sampling"):
             log_weights, k = pareto_smooth(np.concatenate([one.log_weights for one in batches]))
             effective, total = _effective(log_weights), len(log_weights)
             # Nearly even weights are sound whatever the shape of their short tail.

@@ -1,6 +1,6 @@
 """Gaussian noise with a predictor for its log sd."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from bayesspline.solvers.mixed.system import Factors
 # The Fisher information of a log sd is 2. A little less makes the proposal safely wide.
 _NOISE_INFORMATION = 1.7
 _PAIRS = 8
-import os
-
-MIX = float(os.environ.get("MIX", 0.5))
 
 
 class LocationScale(Weighted):
@@ -38,8 +35,12 @@ class LocationScale(Weighted):
             return [scores * inverse, scores**2 - 1]
         return [-np.einsum("ij,ij->j", scores, scores) / 2 - eta.sum(axis=0)]
 
+    def _log_sds(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Stream the noise's predictor."""
+        return self.predictors[1].fitted(coef)
+
     def match(self, theta: Floats, coefs: list[Floats], shares: Floats) -> None:
-        pairs = zip(self.mean.fitted(coefs[0]), self.predictors[1].fitted(coefs[1]), strict=True)
+        pairs = zip(self.mean.fitted(coefs[0]), self._log_sds(coefs[1]), strict=True)
         parts = [self._moments(rows, fitted, eta, shares) for (rows, fitted), (_, eta) in pairs]
         self._match(*np.hstack(parts))
 
@@ -51,14 +52,21 @@ class LocationScale(Weighted):
         pieces = eta, variance, squares, leverage
         return np.array([one @ shares if one.shape[1] > 1 else one[:, 0] for one in pieces])
 
-    def _match(self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats) -> None:
+    def _match(
+        self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats
+    ) -> None:
         # Half of it is the observed information, which is far larger where y has heavy tails.
-        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1) * (1 - MIX + MIX * squares)
+        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1) * (1 + squares) / 2
         self._eta = eta[:, None]
         self.sites = [
             self._sites(0, 1 / variance, self._y[:, 0]),
             self._sites(1, information, eta + (squares - 1) / information),
         ]
+
+    def dispersion(self, number: int, residuals: Floats, df: float) -> tuple[float, float]:
+        ratio, dof = super().dispersion(number, residuals, df)
+        scores = self.sites[number].weights * residuals
+        return float(scores @ scores / (2 * dof)) if number else ratio, dof
 
     def improve(self, centre: Floats, factors: list[Factors]) -> bool:
         # The noise is fitted to residuals that include the mean's own uncertainty. The same draws
