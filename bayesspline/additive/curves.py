@@ -129,10 +129,7 @@ class SampledTerm:
         ]
         if any(main):
             if not len(rows):
-                raise ValueError(
-                    f"{design.ordinary.owners[main.index(True)]} is an ordinary term too, so it "
-                    "has no value for a new level."
-                )
+                raise _no_new_level(design.ordinary.owners[main.index(True)])
             x = self.model.covariates[self.number][0].x[rows]
             total += (x[0] * main * (np.ptp(x, axis=0) == 0)) @ self.predictor.term_coef(0)
         for k, source in enumerate(design.sources):
@@ -143,7 +140,10 @@ class SampledTerm:
             ):
                 own = self.model.covariates[self.number][k]
                 if len(rows):
-                    total += self.predictor.coef[design.places[k][own.codes[rows[0]], 0]]
+                    coef = self.predictor.coef[design.places[k][own.codes[rows[0]]]]
+                    total += design.terms[k].columns(own[rows[:1]])[0] @ coef
+                elif not design.terms[k].is_random:
+                    raise _no_new_level(source.label)
                 elif set(source.inputs["groups"].columns) == columns:
                     total += self.predictor.term_coef(k, level)[0]
         return total
@@ -160,6 +160,10 @@ class SampledTerm:
         return self._as_curve((second, -first), f"{b} - {a}", {})
 
 
+def _no_new_level(name: str) -> ValueError:
+    return ValueError(f"{name} is an ordinary term too, so it has no value for a new level.")
+
+
 def sampled_terms(model: SampledModel) -> Iterator[SampledTerm]:
     """The terms of all the predictors."""
     for number, predictor in enumerate(model.predictors):
@@ -174,7 +178,7 @@ def smooths(model: SampledModel) -> list[SampledTerm]:
 def random_intercepts(model: SampledModel) -> list[SampledTerm]:
     """The terms that have one number for each group."""
     terms = (one for one in sampled_terms(model) if not one.term.smooth)
-    return [one for one in terms if one.term.levels and one.term.width == 1]
+    return [one for one in terms if one.term.is_random and one.term.width == 1]
 
 
 def named(terms: list[SampledTerm], name: Any, level: Any = None) -> SampledTerm:

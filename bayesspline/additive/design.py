@@ -189,7 +189,7 @@ class Design:
 
     @property
     def unpenalised(self) -> Ints:
-        """The coefficients whose prior is flat or weak."""
+        """The slots whose prior is flat or weak."""
         return np.flatnonzero((self.fixed == 0) & ~self.loadings.any(axis=1))
 
     def slots(self, k: int) -> Ints:
@@ -199,8 +199,8 @@ class Design:
 
     @property
     def n_unpenalised(self) -> int:
-        """Their number."""
-        return len(self.unpenalised)
+        """Their number, over all the groups."""
+        return int(np.where(self.unpenalised < self.n_shared, 1, self.n_groups).sum())
 
     @cached_property
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
@@ -279,7 +279,7 @@ class Design:
 
     def kept(self, groups: bool) -> list[bool]:
         """Whether each term is in a prediction, with or without those that have groups."""
-        return [groups or term.levels is None for term in self.terms]
+        return [groups or not term.is_random for term in self.terms]
 
     def columns(self, groups: bool = True) -> list[str]:
         """The columns of a table that it reads."""

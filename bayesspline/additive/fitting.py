@@ -23,6 +23,7 @@ from bayesspline.data import arguments
 from bayesspline.families import FAMILIES
 from bayesspline.lanes import LANES
 
+_LEAST_ESS, _ESS = 100, 1000
 # df costs an inverse for each draw. So for every 2,000 it takes this many, or fewer if their
 # factors would take over this many multiplications.
 _DF_DRAWS, _DF_COST = 192, 6e8
@@ -37,7 +38,7 @@ def gam(
     weights: Any = None,
     trials: Any = None,
     priors: Mapping[str, float] | None = None,
-    ess: int = 1000,
+    ess: int | None = None,
     route: str = "auto",
     rng: Seed = 0,
 ) -> AdditiveModel:
@@ -63,7 +64,7 @@ def gam(
         Scales by term: of the half-Cauchy prior of a smooth or of ``re``, or of the normal prior
         of an ordinary term's coefficients.
     ess
-        The effective sample size to reach.
+        The effective sample size to reach. The default is 1,000, or as many as 2 GB of draws allow.
     route
         "auto" tries importance sampling and then Markov chains, and only if both fail their checks
         PyMC's NUTS. "nuts" skips to that.
@@ -75,7 +76,7 @@ def gam(
     AdditiveModel
     """
     chosen = FAMILIES[arguments.one_of("family", family, FAMILIES)]
-    ess = arguments.whole("ess", ess, 100, 100_000)
+    ess = None if ess is None else arguments.whole("ess", ess, _LEAST_ESS, 100_000)
     fast = arguments.one_of("route", route, ["auto", "nuts"]) == "auto"
     rng = np.random.default_rng(rng)
     if not isinstance(priors, Mapping | None):
@@ -87,6 +88,7 @@ def gam(
             formulas, data, chosen, weights, trials, priors or {}, variables
         )
         size = sum(design.size for design in model.designs)
+        ess = ess or int(np.clip(arguments.room_for(size) // 2, _LEAST_ESS, _ESS))
         arguments.refuse_large_matrix(size, 2 * ess, "The draws (lower ess=)")
         candidate = choose_sizes(*merged(model, covariates), 2 * ess)
         approximation = candidate.approximation

@@ -17,7 +17,7 @@ from bayesspline.data import arguments
 from bayesspline.data.groups import is_factor, read_labels
 from bayesspline.terms import TERMS
 from bayesspline.terms.base import Inputs, Setting, Term, Values
-from bayesspline.terms.ordinary import INTERCEPT, Ordinary
+from bayesspline.terms.ordinary import INTERCEPT, LargeFactor, Ordinary
 from bayesspline.terms.wrappers import ByLevel, ByNumber, Grouped, Learner, Shrunk
 
 
@@ -118,8 +118,15 @@ class Frozen:
         self, frame: pd.DataFrame, setting: Setting, priors: Mapping[str, float]
     ) -> Iterator[tuple[Term, Source, Values]]:
         """Make each term, and read the rows for it. `setting` has what the terms share."""
-        ordinary, values = Ordinary.of(self.products, self.sources[0].evaluate(frame))
+        factors = self.sources[0].evaluate(frame)
+        large = list(LargeFactor.find(self.products, factors, priors))
+        products = [one for one in self.products if one not in ([term.label] for term in large)]
+        ordinary, values = Ordinary.of(products, factors)
         yield ordinary.with_sds(priors), self.sources[0], values
+        for factor in large:
+            text = factor.label
+            source = Source(text, text, {"groups": self.sources[0].inputs[text]})
+            yield factor, source, factor.read({"groups": factors[text]})
         shared = ordinary.width
         for call, source, options in zip(self.calls, self.sources[1:], self.options, strict=True):
             inputs = source.evaluate(frame)

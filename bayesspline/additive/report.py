@@ -11,9 +11,8 @@ def summarise(model: SampledModel, notes: list[str], prob: float) -> Summary:
     specification = model.specification
     response = specification.response
     facts = {"family": specification.family.name, **response.facts}
-    references = dict(
-        pair for design in specification.designs for pair in design.ordinary.references()
-    )
+    terms = (term for design in specification.designs for term in design.terms)
+    references = dict(pair for term in terms for pair in term.references())
     if references:
         facts["reference"] = "; ".join(f"{name} is {level}" for name, level in references.items())
     facts["data"] = counted(len(response.rows), "row")

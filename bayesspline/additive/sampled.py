@@ -148,7 +148,7 @@ class SampledPredictor:
     def coefficients(self) -> Iterator[tuple[str, Floats]]:
         """The names and draws of the coefficients that a reader wants to see."""
         for term, places in zip(self.design.terms, self.design.places, strict=True):
-            if places.ndim == 1:
+            if not term.is_random:
                 for name, values in term.coefficients(self.coef[places]).items():
                     yield self.design.prefix + name, values
 
@@ -192,7 +192,7 @@ class SampledModel:
             predictor.design.prefix + term.label: df
             for predictor in self.predictors
             for term, df in zip(predictor.design.terms, predictor.df, strict=True)
-            if term.label and term.width
+            if term.width and (term.smooth or term.is_random or (term.label and not term.levels))
         }
 
     def scalars(self) -> dict[str, Floats]:

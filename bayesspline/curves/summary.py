@@ -12,6 +12,9 @@ from bayesspline.data import arguments
 if TYPE_CHECKING:
     import pandas as pd
 
+# Of a longer table, only the ends are printed.
+_ROWS = 150
+
 
 def _number(value: float) -> str:
     return f"{value:.4g}"
@@ -52,7 +55,7 @@ class Summary:
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
         facts = [f"  {name:<{width}}  {text}" for name, text in self.facts.items()]
-        table = self._shown().to_string(float_format=_number, col_space=10)
+        table = self._shown().to_string(float_format=_number, col_space=10, max_rows=_ROWS)
         notes = [
             textwrap.fill(note, 88, initial_indent="* ", subsequent_indent="  ")
             for note in self.notes
@@ -64,7 +67,7 @@ class Summary:
             f"<br>{html.escape(name)}: {html.escape(text)}" for name, text in self.facts.items()
         )
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        table = self._shown().to_html(float_format=_number, border=0)
+        table = self._shown().to_html(float_format=_number, border=0, max_rows=_ROWS)
         # The two classes stop MathJax from reading dollar signs in names as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'

@@ -131,6 +131,11 @@ class Term(ABC):
         return None
 
     @property
+    def is_random(self) -> bool:
+        """Whether it has groups that come from a population, so that there can be new ones."""
+        return self.levels is not None
+
+    @property
     def smooth(self) -> "Smooth | None":
         """The curve that the coefficients describe, if they describe one."""
         return None
@@ -155,6 +160,10 @@ class Term(ABC):
     def coefficients(self, coef: Floats) -> dict[str, Floats]:
         """Draws of those coefficients that a reader wants to see, by name."""
         return {}
+
+    def references(self) -> Iterator[tuple[str, Any]]:
+        """Each factor whose coefficients are differences from one level, and that level."""
+        yield from ()
 
     def notes(self, values: Values) -> Iterator[str]:
         """What a summary should say of the fitted rows."""

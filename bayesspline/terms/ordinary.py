@@ -1,6 +1,7 @@
 """The ordinary terms of a formula, whose columns formulaic makes."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,7 @@ from bayesspline.terms.priors import Prior
 # The sds of the weak priors on a column of unit size, and on the intercept.
 _WEAK_SD, _WEAK_INTERCEPT_SD = 2.5, 5.0
 INTERCEPT = "1"
+_FEW_LEVELS = 100
 
 
 def _levels(values: Any, text: str) -> Levels | None:
@@ -79,7 +81,7 @@ def _refuse_large(products: Sequence[Sequence[str]], levels: Mapping[str, Any], 
         largest = ":".join(products[int(np.argmax(widths))])
         raise ValueError(
             f"The ordinary terms have at least {sum(widths):,} coefficients, and the limit is "
-            f"{MAX_SIZE:,}. For so many levels, write re({largest})."
+            f"{MAX_SIZE:,}. For so many combinations, write re({largest})."
         )
     arguments.refuse_large_matrix(rows, sum(widths), "The columns of the ordinary terms")
 
@@ -167,9 +169,55 @@ class Ordinary(Term):
         return out
 
     def references(self) -> Iterator[tuple[str, Any]]:
-        """Each factor whose coefficients are differences from one level, and that level."""
         for text, levels in self.factors.items():
             coding = self.spec.encoder_state.get(text, (None, {}))[1].get("contrasts")
             reduced = any(f"{text}[T." in name for name in self.column_names)
             if levels is not None and reduced and isinstance(coding.contrasts, TreatmentContrasts):
                 yield text, coding.contrasts.get_drop_field(coding.levels, reduced_rank=False)
+
+
+@dataclass(frozen=True, eq=False)
+class LargeFactor(Term):
+    """The main effect of a factor with many levels, at a cost that is linear in their number.
+
+    Its groups are the levels after the first, whose rows have a column of zeros.
+    """
+
+    factor: Levels
+
+    @classmethod
+    def find(
+        cls, products: Sequence[Sequence[str]], inputs: Inputs, sds: Mapping[str, float]
+    ) -> Iterator["LargeFactor"]:
+        """The large factors that have the default coding, and are in no interaction."""
+        uses = Counter(text for texts in products for text in texts)
+        for text in (texts[0] for texts in products if len(texts) == 1 and [] in products):
+            if uses[text] == 1 and "," not in text:
+                levels = _levels(inputs[text].values, text)
+                if levels is not None and len(levels) > _FEW_LEVELS:
+                    precision = sds.get(text, np.inf) ** -2.0 * len(levels)
+                    prior = replace(Prior.weak([_WEAK_SD]), fixed=np.array([precision]))
+                    yield cls(text, prior, levels)
+
+    @property
+    def levels(self) -> Levels:
+        return Levels(self.factor.labels[1:])
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    def read(self, inputs: Inputs) -> Values:
+        text, given = inputs["groups"]
+        codes = self.factor.known_codes(read_labels(given, text), text)
+        return Values((codes > 0) * len(self.factor) ** 0.5, codes=np.maximum(codes - 1, 0))
+
+    def columns(self, values: Values) -> Floats:
+        return values.x[:, None]
+
+    def coefficients(self, coef: Floats) -> dict[str, Floats]:
+        names = (f"{self.label}[T.{level}]" for level in self.levels.labels)
+        return dict(zip(names, coef[:, 0] * len(self.factor) ** 0.5, strict=True))
+
+    def references(self) -> Iterator[tuple[str, Any]]:
+        yield self.label, self.factor.labels[0]

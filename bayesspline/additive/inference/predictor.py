@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesspline.additive.design import Design, Matrix
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
 from bayesspline.solvers.mixed.products import Pattern
 from bayesspline.solvers.mixed.system import GaussianSystem
@@ -80,13 +80,22 @@ class Predictor:
 
     def check_rank(self, system: GaussianSystem) -> None:
         """Refuse collinear unpenalised columns."""
-        design, free = self.design, self.design.unpenalised
+        design = self.design
+        free, own = np.split(design.unpenalised, [np.sum(design.unpenalised < design.n_shared)])
         gram = system.shared[np.ix_(free, free)]
-        lengths = np.sqrt(np.maximum(np.diag(gram), 1e-300))
+        self._refuse_singular(gram, gram.diagonal(), free, own[:0])
+        dense = free < sum(term.width for term in design.terms if term.levels is None)
+        for slot in own:
+            within = system.given_own(slot - design.n_shared, free[dense])
+            self._refuse_singular(within, gram.diagonal()[dense], free[dense], own)
+
+    def _refuse_singular(self, gram: Floats, squares: Floats, free: Ints, others: Ints) -> None:
+        """`gram` is of the `free` columns, after `others` have been fitted to them."""
+        design, lengths = self.design, np.sqrt(np.maximum(squares, 1e-300))
         values, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
         if not len(free) or values[0] >= 1e-11:
             return
-        involved = free[np.abs(vectors[:, 0]) > 1e-4]
+        involved = np.append(free[np.abs(vectors[:, 0]) > 1e-4], others)
         names = dict.fromkeys(
             "the intercept" if owner == "1" else owner
             for term, places in zip(design.terms, design.places, strict=True)
@@ -104,7 +113,7 @@ class Predictor:
         This is one step towards the most likely sds (MacKay, 1992), given the coefficients'
         posterior means and degrees of freedom.
         """
-        weak = np.flatnonzero(np.isfinite(floor))
+        weak = np.flatnonzero(np.isfinite(floor[: self.design.n_shared]))
         sd = self.design.weak_sd.copy()
         sd[weak] = np.fmax(floor[weak], np.abs(mean[weak]) / np.sqrt(degrees[weak].clip(0.01)))
         change = np.abs(np.log(sd[weak] / self.design.weak_sd[weak])).max(initial=0.0)

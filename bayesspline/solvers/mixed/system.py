@@ -153,6 +153,14 @@ class GaussianSystem:
         lower = np.tril(self.products[: stride**2, 0].reshape(stride, stride))
         return lower + np.tril(lower, -1).T
 
+    def given_own(self, column: int, dense: Ints) -> Floats:
+        """The square of some dense columns, less their fit by one of each group's own columns."""
+        own, starts = self.pattern.own, self.pattern.starts[:-1]
+        at = (self.pattern.shared + 1) ** 2 + (np.arange(len(starts)) * own + starts) * own + column
+        cross = self.products[at[:, None] + (own + dense) * own, 0]
+        explained = cross.T @ (cross / self.products[at + column * own])
+        return np.asarray(self.shared[np.ix_(dense, dense)] - explained)
+
     @property
     def y_squares(self) -> float:
         """The sum of the squares of y, for the first prior."""
