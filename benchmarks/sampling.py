@@ -1,4 +1,4 @@
-"""NUTS on six problems: `Spline` with `precondition`, beside hand-written forms of its prior.
+"""NUTS on six problems: `Spline` with `precondition`, beside hand-written forms and HSGP.
 
 Usage: sampling.py [seeds] [problem ...]
 """
@@ -41,11 +41,13 @@ class HandWritten:
 
         amplitude = pm.HalfStudentT(f"{name}_amplitude", nu=4, sigma=prior_scale)
         if lead:
-            line = normal(
-                f"{name}_line",
-                pm.HalfStudentT(f"{name}_polynomial_scale", nu=4, sigma=2 * prior_scale, shape=2),
-                2,
-            )
+            sd = pm.HalfStudentT(f"{name}_polynomial_scale", nu=4, sigma=2 * prior_scale, shape=2)
+            r = pm.Uniform(f"{name}_correlation", -1, 1)
+            root = sd[:, None] * pm.math.stack([[1, 0], [r, pm.math.sqrt(1 - r**2)]])
+            if centred:
+                line = pm.MvNormal(f"{name}_line", [0, 0], chol=root, shape=(*lead, 2))
+            else:
+                line = pm.Normal(f"{name}_line", shape=(*lead, 2)) @ root.T
         else:
             line = pm.StudentT(f"{name}_line", nu=4, sigma=2 * prior_scale, shape=2)
         self.coef = pm.Deterministic(
@@ -59,6 +61,24 @@ class HandWritten:
             if groups is None
             else (N * self.coef[np.unique(groups, return_inverse=True)[1]]).sum(axis=1)
         )
+
+
+class Hsgp:
+    """PyMC's Hilbert-space approximation of a Matern 3/2 process, with as many functions."""
+
+    def __init__(self, name, x, prior_scale, groups=None):
+        x, lead = np.asarray(x, float)[:, None], () if groups is None else (len(set(groups)),)
+        amplitude = pm.HalfStudentT(f"{name}_amplitude", nu=4, sigma=prior_scale)
+        length = pm.LogNormal(f"{name}_scale", np.log(np.ptp(x) / 4), 0.7)
+        process = pm.gp.HSGP([10 if lead else 30], c=1.5, cov_func=pm.gp.cov.Matern32(1, length))
+        self.columns, sds = process.prior_linearized(x)
+        z = pm.Normal(f"{name}_z", shape=(*lead, process.n_basis_vectors))
+        self.coef = pm.Deterministic(f"{name}_coef", amplitude * sds * z)
+
+    def __call__(self, x, groups=None):
+        if groups is None:
+            return self.columns @ self.coef
+        return (self.columns * self.coef[np.unique(groups, return_inverse=True)[1]]).sum(axis=1)
 
 
 def gaussian(spline, x, y, scale):
@@ -116,6 +136,7 @@ FORMS = {
     "`Spline`": Spline,
     "centred": lambda *args, **options: HandWritten(True, *args, **options),
     "non-centred": lambda *args, **options: HandWritten(False, *args, **options),
+    "HSGP": Hsgp,
 }
 
 

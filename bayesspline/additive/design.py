@@ -302,7 +302,7 @@ class Design:
         read = [(term, own) for term, own in zip(self.terms, covariates, strict=True) if own]
         return np.zeros(len(read[0][1].x)) + sum(term.offset(own) for term, own in read)
 
-    def matrix(self, covariates: Covariates, rows: slice) -> Matrix:
+    def matrix(self, covariates: Covariates, rows: slice | Ints) -> Matrix:
         """The design matrix at some of the rows."""
         dense, grouped = [], []
         for term, values, places in zip(self.terms, covariates, self.places, strict=True):

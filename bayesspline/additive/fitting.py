@@ -1,13 +1,14 @@
 """`gam`: from a formula to a checked posterior."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from formulaic.utils.context import capture_context
 
+from bayesspline.additive.design import Covariates
 from bayesspline.additive.inference import chains
 from bayesspline.additive.inference.approximation import Approximation, Draws
 from bayesspline.additive.inference.importance import ImportanceSampler
@@ -15,6 +16,7 @@ from bayesspline.additive.inference.merging import merged
 from bayesspline.additive.inference.refinement import Candidate, choose_sizes
 from bayesspline.additive.inference.scores import Scores
 from bayesspline.additive.model import specify
+from bayesspline.additive.normal import NormalRows
 from bayesspline.additive.response import Response
 from bayesspline.additive.result import AdditiveModel
 from bayesspline.additive.sampled import SampledModel, SampledPredictor
@@ -96,7 +98,7 @@ def gam(
     if isinstance(draws, str):
         draws = _sample_with_pymc(approximation, draws, ess, rng)
     notes = [*candidate.notes(), *_term_notes(approximation)]
-    return AdditiveModel(_in_users_units(approximation, draws, model.response), notes)
+    return AdditiveModel(_in_users_units(approximation, draws, model.response, covariates), notes)
 
 
 def _sample(candidate: Candidate, ess: int, rng: np.random.Generator) -> Draws | str:
@@ -128,7 +130,9 @@ def _term_notes(approximation: Approximation) -> Iterator[str]:
             yield from term.notes(values)
 
 
-def _in_users_units(approximation: Approximation, draws: Draws, response: Response) -> SampledModel:
+def _in_users_units(
+    approximation: Approximation, draws: Draws, response: Response, covariates: Sequence[Covariates]
+) -> SampledModel:
     """Keep the model and its draws, and nothing of how they were made."""
     model, predictors = replace(approximation.model, response=response), []
     *theta, rest = model.split(draws.theta)
@@ -143,7 +147,10 @@ def _in_users_units(approximation: Approximation, draws: Draws, response: Respon
         coef[constant != 0] += origin * constant[constant != 0, None]
         degrees = approximation.degrees(number, draws.theta[:, some])
         df = [degrees[design.slots(k)].sum(axis=0) for k in range(len(design.terms))]
-        predictors.append(SampledPredictor(design, coef, theta[number], unit * draws.noise, df))
+        normal = NormalRows.of(design, covariates[number], coef)
+        predictors.append(
+            SampledPredictor(design, coef, theta[number], unit * draws.noise, df, normal)
+        )
     scales = [draws.noise * model.sigma_unit] if model.conjugate else np.exp(rest)
     pairs = zip(model.family.parameters, scales, strict=False)
     parameters = {parameter.name: parameter.value(scale) for parameter, scale in pairs}

@@ -4,16 +4,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesspline.additive.design import Covariates
 from bayesspline.additive.formula.expressions import missing_column
 from bayesspline.additive.frames import all_names, complete_rows, read_frame
+from bayesspline.additive.normal import LEAST_TAIL, SCORES
 from bayesspline.additive.sampled import SampledModel, chunks
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import sample_limits
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.families.links import Identity, Link, Log
+
+type Rows = slice | Ints
 
 
 class Prediction:
@@ -48,16 +52,16 @@ class Prediction:
         ]
         self._offsets = [d.offset(own) for d, own in zip(designs, self._covariates, strict=False)]
 
-    def _parts(self, number: int, rows: slice, alike: bool) -> tuple[Floats, Floats | None]:
+    def _parts(self, number: int, rows: Rows, alike: bool) -> tuple[Floats, Floats | None]:
         predictor, covariates = self._model.predictors[number], self._covariates[number]
         known = predictor.known(covariates, self._offsets[number], rows)
         return known, predictor.unseen(covariates, rows, alike)
 
-    def eta(self, rows: slice, number: int = 0, alike: bool = False) -> Floats:
+    def eta(self, rows: Rows, number: int = 0, alike: bool = False) -> Floats:
         """Draws of a predictor."""
         return _whole(*self._parts(number, rows, alike))
 
-    def parameters(self, rows: slice, alike: bool = False) -> list[Floats]:
+    def parameters(self, rows: Rows, alike: bool = False) -> list[Floats]:
         """Draws of the family's parameters beside the mean."""
         if len(self._covariates) > 1:
             return [Log().inverse(self.eta(rows, 1, alike))]
@@ -75,14 +79,14 @@ class Prediction:
     def _link(self) -> Link:
         return {"link": Identity(), "sigma": Log()}.get(self._scale, self._family.link)
 
-    def _on_link_scale(self, rows: slice, alike: bool) -> tuple[Floats, Floats | None]:
+    def _on_link_scale(self, rows: Rows, alike: bool) -> tuple[Floats, Floats | None]:
         """Draws of the link of what is asked for, as the known part and the prior's."""
         if self._scale != "sigma" or len(self._covariates) > 1:
             return self._parts(int(self._scale == "sigma"), rows, alike)
         log_sigma = np.log(self._model.parameters["sigma"])
-        return np.broadcast_to(log_sigma, (rows.stop - rows.start, len(log_sigma))), None
+        return np.broadcast_to(log_sigma, (len(self.used[rows]), len(log_sigma))), None
 
-    def _expected(self, rows: slice, mean: Floats) -> Floats:
+    def _expected(self, rows: Rows, mean: Floats) -> Floats:
         observed = self._scale == "observation"
         return self._family.expected(self._sizes[rows], mean) if observed else mean
 
@@ -100,7 +104,14 @@ class Prediction:
     def limits(self, tail: float) -> Floats:
         """Rows of the central value and the two quantiles, at each row of the table."""
         out = np.full((3, len(self.index)), np.nan)
-        for rows in chunks(len(self.used), self._model.size):
+        if self._scale in ("response", "link") and tail >= LEAST_TAIL and len(self.used):
+            normal = self._model.predictors[0].normal_rows(self._covariates[0], self._offsets[0])
+            for rows, mean, sd in normal:
+                central = self._link.central(mean[:, None] + np.outer(sd, SCORES), None)
+                ends = self._link.inverse(mean + np.outer([1, -1], ndtri(tail) * sd))
+                out[:, self.used[rows]] = central, *ends
+        left = np.flatnonzero(np.isnan(out[0, self.used]))
+        for rows in (left[part] for part in chunks(len(left), self._model.size)):
             known, unseen = self._on_link_scale(rows, alike=True)
             out[0, self.used[rows]] = self._expected(rows, self._link.central(known, unseen))
             eta = _whole(known, unseen)
@@ -110,7 +121,7 @@ class Prediction:
                 out[1:, self.used[rows]] = self._link.inverse(sample_limits(eta, tail))
         return out
 
-    def _predictive_limits(self, rows: slice, eta: Floats, tail: float) -> Floats:
+    def _predictive_limits(self, rows: Rows, eta: Floats, tail: float) -> Floats:
         family, size = self._family, self._sizes[rows, None]
         parameters = [np.broadcast_to(one, eta.shape) for one in self.parameters(rows, alike=True)]
         sd = family.normal_sd(size, *parameters)

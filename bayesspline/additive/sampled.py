@@ -9,7 +9,8 @@ import numpy as np
 
 from bayesspline.additive.design import Covariates, Design
 from bayesspline.additive.model import Specification
-from bayesspline.arrays import Floats
+from bayesspline.additive.normal import SCORES, NormalRows
+from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import SampledSpline, prior_draws, seed_of
 from bayesspline.data.groups import read_labels
 from bayesspline.families.links import Identity, Link
@@ -36,6 +37,8 @@ class SampledPredictor:
         What takes each draw's prior sds to the units of the predictor.
     df
         Some draws of each term's degrees of freedom.
+    normal
+        Its normal approximation, if that is as good as the draws.
     """
 
     design: Design
@@ -43,6 +46,7 @@ class SampledPredictor:
     theta: Floats
     unit: Floats
     df: list[Floats]
+    normal: NormalRows | None
 
     @cached_property
     def _average(self) -> Floats:
@@ -86,14 +90,14 @@ class SampledPredictor:
         coef = smooth.functions @ self.term_coef(k, label)
         return smooth.sampled(coef, self.prior_sds(k)[-1], self._seed(k, "tails", label))
 
-    def known(self, covariates: Covariates, offset: Floats, rows: slice) -> Floats:
+    def known(self, covariates: Covariates, offset: Floats, rows: slice | Ints) -> Floats:
         """Draws of the predictor at some rows, less what is `unseen`."""
         eta = self.design.matrix(covariates, rows) @ self.coef
         if offset[rows].any():
             eta += offset[rows, None]
         return eta
 
-    def unseen(self, covariates: Covariates, rows: slice, alike: bool) -> Floats | None:
+    def unseen(self, covariates: Covariates, rows: slice | Ints, alike: bool) -> Floats | None:
         """What the prior adds at some rows, for new groups and beyond the data, if anything.
 
         Each group has its own draws, seeded by its label. With `alike` all have the same, which
@@ -135,10 +139,25 @@ class SampledPredictor:
             for rows in chunks(len(out), self.design.n_shared + 16):
                 out[rows] = (self.design.matrix(covariates, rows) @ self._average)[:, 0]
             return out + offset
-        for rows in chunks(len(out), len(self.unit)):
-            known = self.known(covariates, offset, rows)
-            out[rows] = link.central(known, self.unseen(covariates, rows, alike=True))
+        out[:] = np.nan
+        for rows, mean, sd in self.normal_rows(covariates, offset):
+            out[rows] = link.central(mean[:, None] + np.outer(sd, SCORES), None)
+        left = np.flatnonzero(np.isnan(out))
+        for part in chunks(len(left), len(self.unit)):
+            known = self.known(covariates, offset, left[part])
+            out[left[part]] = link.central(known, self.unseen(covariates, left[part], alike=True))
         return out
+
+    def normal_rows(
+        self, covariates: Covariates, offset: Floats
+    ) -> Iterator[tuple[Ints, Floats, Floats]]:
+        """Stream the rows at which the predictor is normal, with its mean and sd."""
+        if self.normal is None:
+            return
+        for rows in chunks(len(offset), 4 * self.design.size):
+            mean, sd = self.normal.moments(self.design, covariates, rows)
+            used = np.flatnonzero(sd >= 0)
+            yield rows.start + used, (mean + offset[rows])[used], sd[used]
 
     def scalars(self) -> Iterator[tuple[str, Floats]]:
         """The names and draws of the hyperparameters."""

@@ -196,6 +196,33 @@ def _solve(
     return out
 
 
+@compiled
+def _mixed_cdf(z: Floats, weights: Floats, tables: Floats, which: Ints) -> Floats:
+    rows, size, curves = z.shape
+    out = np.zeros((rows, curves))
+    for r in range(rows):
+        for k in range(size):
+            for c in range(curves):
+                at = z[r, k, c]
+                if weights[k, c] and at != -np.inf:
+                    mass = _cdf(_cubic(tables[which[c]], _cell(at)), at)[0]
+                    out[r, c] += at if np.isnan(at) else weights[k, c] * mass
+    return out
+
+
+def _tables(standard: Standard, shape: PerCurve, weights: Floats, side: int) -> tuple[Floats, Ints]:
+    """The table of each distinct shape, and each curve's place among them."""
+    shapes = sorted(set(np.ravel(shape).tolist()))
+    tables = np.array([standard.table(value)[::-side].ravel() for value in shapes])
+    return tables, np.searchsorted(shapes, shape + np.zeros(weights.shape[1:] or 1))
+
+
+def cdf(standard: Standard, shape: PerCurve, z: Floats, weights: Floats) -> Floats:
+    """The weighted sum of the standard distribution function over each row of z."""
+    out = _mixed_cdf(columns(z, 2), columns(weights), *_tables(standard, shape, weights, -1))
+    return out if weights.ndim > 1 else out[:, 0]
+
+
 def quantile(
     standard: Standard,
     shape: PerCurve,
@@ -212,9 +239,7 @@ def quantile(
     z = standard.quantile(shape, tail, side)
     if len(weights) == 1:
         return means[:, 0] + z * scales[:, 0]
-    each = np.zeros(weights.shape[1:] or 1)
-    shapes = sorted(set(np.ravel(shape).tolist()))
-    tables = np.array([standard.table(value)[::-side].ravel() for value in shapes])
+    tables, which = _tables(standard, shape, weights, side)
     parts = columns(means, 2), columns(scales, 2), columns(weights)
-    out = _solve(*parts, tail, float(side), z + each, tables, np.searchsorted(shapes, shape + each))
+    out = _solve(*parts, tail, float(side), z + np.zeros(len(which)), tables, which)
     return out if weights.ndim > 1 else out[:, 0]

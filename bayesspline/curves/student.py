@@ -55,7 +55,7 @@ def prob_positive(means: Floats, scales: Floats, weights: Floats, dof: PerCurve)
     """The probability that the mixture in each row is above zero. A point mass at zero is not."""
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.where(scales == 0, np.where(means > 0, np.inf, -np.inf), means / scales)
-    return np.asarray(np.clip(weigh(stdtr(dof, z), weights), 0, 1))
+    return mixtures.cdf(_STANDARD, dof, z, weights).clip(0, 1)
 
 
 def moments(

@@ -8,7 +8,7 @@ from scipy.special import betaln, logit
 from bayesspline.arrays import Floats
 from bayesspline.data.groups import Levels, is_factor, read_labels
 from bayesspline.families.base import Family, check_counts
-from bayesspline.families.links import Logit, expit, softplus
+from bayesspline.families.links import Logit, expit
 
 
 class Binomial(Family):
@@ -48,7 +48,8 @@ class Binomial(Family):
         return np.asarray(logit((y + 0.5) / (size + 1)))
 
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
-        return np.asarray(y * eta - size * softplus(eta))
+        # This is `softplus` with log for log1p, which is far slower and no use in a sum of such terms.
+        return np.asarray(y * eta - size * (np.maximum(eta, 0) + np.log(1 + np.exp(-np.abs(eta)))))
 
     def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
         return np.asarray(-betaln(size - y + 1, y + 1) - np.log(size + 1))

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayesspline as bsp
 from bayesspline.data import arguments
+from bayesspline.families import FAMILIES
 from tests.additive.samples import D
 
 
@@ -65,3 +66,24 @@ def test_the_default_number_of_draws_fits_in_memory(monkeypatch):
     assert bsp.gam("y ~ s(x, groups=g)", D)._model.size == 2 * (50_000 // 121 // 2)
     with pytest.raises(ValueError, match="lower ess="):
         bsp.gam("y ~ s(x, groups=g)", D, ess=1000)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli"])
+def test_with_many_rows_the_normal_limits_are_those_of_the_draws(family):
+    rng = np.random.default_rng(0)
+    x, z = rng.random((2, 25_000))
+    y = FAMILIES[family].draw(rng, np.ones(len(x)), np.sin(6 * x) + np.sin(5 * z), 1.0)
+    model = bsp.gam("y ~ s(x) + s(z) + offset(z / 9)", {"x": x, "z": z, "y": y}, family, ess=10_000)
+    assert model._model.predictors[0].normal is not None
+    new = {"x": [*x[:200], 1.001, 3], "z": z[:202]}
+    band, draws = model.band(new), model.draws(new, 20_000)
+    gaps = ([band.lower, band.upper] - np.quantile(draws, [0.025, 0.975], axis=0))[:, :-1]
+    assert_allclose(gaps / draws[:, :-1].std(axis=0), 0, atol=0.1)
+    assert_allclose([band.mean[:200], model.mean(new)[:200]] / draws[:, :200].mean(0), 1, 1e-5)
+
+
+def test_a_skewed_posterior_keeps_its_draws_however_many_the_rows():
+    rare = np.arange(30_000) % 10 == 0
+    counts = np.where(rare, 0, np.arange(30_000) % 3)
+    model = bsp.gam("y ~ rare", {"y": counts, "rare": rare}, "poisson")
+    assert model._model.predictors[0].normal is None

@@ -14,7 +14,7 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from scipy import stats
 
 import bayesspline as bsp
-from bayesspline.pymc import MarginalSpline, Spline, precondition
+from bayesspline.pymc import MarginalSpline, Spline, SplineCov, precondition
 from tests.pymc.helpers import MODE, evaluate, random_point
 from tests.pymc.test_preconditioning import geometry
 from tests.samples import GRID, base
@@ -197,3 +197,32 @@ def test_the_user_is_told_before_sampling_without_precondition():
         build(False)[0].logp()
     with warnings.catch_warnings(action="error"):
         build(True)[0].logp()
+
+
+def integrated():
+    with pm.Model() as model:
+        mu = pm.Normal("b", 0, 5) * pm.Data("treated", TREATED)
+        MarginalSpline("y", X, observed=Y, mu=mu, lam=pm.LogNormal("lam"), sigma=0.1)
+    return model
+
+
+def as_a_process():
+    with pm.Model() as model:
+        mu = pm.Normal("b", 0, 5) * pm.Data("treated", TREATED)
+        cov = SplineCov(lam=pm.LogNormal("lam"), sigma=0.1, polynomial_scale=1e3, origin=3)
+        pm.MvNormal("y", mu, cov(X[:, None]) + 0.01 * np.eye(80), observed=Y)
+    return model
+
+
+@pytest.mark.parametrize("make", [integrated, as_a_process])
+@pytest.mark.parametrize("derive", [pm.Model.copy, freeze_dims_and_data], ids=["copy", "freeze"])
+def test_the_other_components_follow_interventions_and_new_data(make, derive):
+    def log_likelihood(model, lam, **point):
+        return model.compile_logp(model.observed_RVs, mode=MODE)({"lam_log__": np.log(lam)} | point)
+
+    moved = make()
+    pm.set_data({"treated": 2 * TREATED}, moved)
+    evidence = [bsp.fit(X, UNTREATED, lam=lam, sigma=0.1).log_evidence for lam in (0.1, 1)]
+    for model, point in (pm.do(derive(make()), {"b": 2.0}), {}), (derive(moved), {"b": 1.0}):
+        found = [log_likelihood(model, lam, **point) for lam in (0.1, 1)]
+        assert_allclose(np.diff(found), np.diff(evidence), rtol=0, atol=1e-4)

@@ -253,12 +253,14 @@ def sample(sampler: ImportanceSampler, ess: int) -> Draws | str:
             progress = min(sizes.min() / _SLOWEST, np.median(sizes)) / ess
             if progress >= 1 or move >= most or (move > most / 8 and progress < move / most / 2):
                 break
-            if sizes[len(chains.scores) :].min(initial=math.inf) < np.median(sizes) / 8:
+            if sizes[len(chains.scores) :].min(initial=math.inf) < min(
+                np.median(sizes) / 8, 2 * move
+            ):
                 # Some coefficient has a long tail, which short moves would cross by a random walk.
-                chains.path = min(3 * chains.path, 4 * math.pi)
+                chains.path = min(2 * chains.path, 2 * math.pi)
             if sizes[: len(chains.scores)].min(initial=math.inf) < 2 * move:
                 chains.visited = np.hstack(traces)[: len(chains.scores)]
-            check = math.ceil(move * min(max(1.05 / (progress + 1e-9), 1.1), 2))
+            check = math.ceil(move * min(max(1.05 / (progress + 1e-9), 1.1), 1.6))
     sizes = effective_sizes(np.array(traces))
     figures = (
         f"effective sample size {np.median(sizes):,.0f}, and at least {sizes.min():,.0f}, from "

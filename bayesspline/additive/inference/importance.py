@@ -1,8 +1,8 @@
 """Adaptive importance sampling, with its own check."""
 
+import itertools
 import math
 from dataclasses import replace
-import itertools
 from typing import NamedTuple
 
 import numpy as np

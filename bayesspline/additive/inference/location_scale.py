@@ -52,9 +52,7 @@ class LocationScale(Weighted):
         pieces = eta, variance, squares, leverage
         return np.array([one @ shares if one.shape[1] > 1 else one[:, 0] for one in pieces])
 
-    def _match(
-        self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats
-    ) -> None:
+    def _match(self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats) -> None:
         # Half of it is the observed information, which is far larger where y has heavy tails.
         information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1) * (1 + squares) / 2
         self._eta = eta[:, None]
