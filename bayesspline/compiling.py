@@ -59,7 +59,8 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:
     """Compile a step that is too long to be `inlined`, and that allocates nothing."""
-    return cast(F, numba.njit(**_OPTIONS, **_INLINE | {"forceinline": False})(function))
+    options: dict[str, Any] = _OPTIONS | _INLINE | {"forceinline": False}
+    return cast(F, numba.njit(**options)(function))
 
 
 @intrinsic

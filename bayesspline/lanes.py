@@ -82,7 +82,8 @@ def _function(name: str) -> Callable[[Lanes], Lanes]:
         callee = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
         return builder.call(callee, arguments)
 
-    return intrinsic(lambda typing_context, lanes: (_TYPE(_TYPE), generate))
+    function: Any = intrinsic(lambda typing_context, lanes: (_TYPE(_TYPE), generate))
+    return function
 
 
 # load(array, k) is the k-th run of LANES numbers in a contiguous array of float64, of any shape.

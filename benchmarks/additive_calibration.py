@@ -1,6 +1,6 @@
 """Simulation-based calibration of each of `gam`'s samplers (Talts and others, 2018).
 
-Scales come from their priors. What has a flat prior is a location or a scale, which any value serves.
+Scales come from their priors. For a location or scale with a flat prior, any value serves.
 """
 
 from contextlib import nullcontext

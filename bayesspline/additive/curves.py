@@ -75,18 +75,15 @@ class SampledTerm:
         breaks = self.smooth.basis.breaks
         return np.linspace(breaks[0], breaks[-1], _GRID)
 
-    def intercepts(self) -> Floats:
-        """Draws of the one coefficient of each group, with a row for each."""
-        return (
-            self.predictor.coef[self.predictor.design.places[self.k][:, 0]]
-            / self.term.multiplier_unit
-        )
+    def effects(self) -> dict[str, Floats]:
+        """Draws of the groups' intercepts, and of any slopes, with a row for each group."""
+        return self.term.effects(self.predictor.coef[self.predictor.design.places[self.k]])
 
     def curve(self, group: Any = None) -> SampledCurve:
         """A smooth, or one group's."""
         spline = self.predictor.spline(self.k, group)
         scalars = {} if self.term.levels else {"df": self.predictor.df[self.k]}
-        amplitude = dict(self.predictor.scalars()).get(f"{self.name} amplitude")
+        amplitude = self.predictor.scalars().get(f"{self.name} amplitude")
         scalars |= {} if amplitude is None else {"amplitude": amplitude}
         return self._as_curve((spline,), self.name, scalars, self._partial_residuals(spline))
 
@@ -175,10 +172,10 @@ def smooths(model: SampledModel) -> list[SampledTerm]:
     return [one for one in sampled_terms(model) if one.term.smooth]
 
 
-def random_intercepts(model: SampledModel) -> list[SampledTerm]:
-    """The terms that have one number for each group."""
-    terms = (one for one in sampled_terms(model) if not one.term.smooth)
-    return [one for one in terms if one.term.is_random and one.term.width == 1]
+def random_effects(model: SampledModel) -> list[SampledTerm]:
+    """The terms that have a number or two for each group."""
+    terms = (one for one in sampled_terms(model) if not one.term.flexible)
+    return [one for one in terms if one.term.is_random and one.effects()]
 
 
 def named(terms: list[SampledTerm], name: Any, level: Any = None) -> SampledTerm:
@@ -200,8 +197,8 @@ def named(terms: list[SampledTerm], name: Any, level: Any = None) -> SampledTerm
 
 
 def named_smooth(model: SampledModel, name: Any, level: Any) -> SampledTerm:
-    """`named` for a curve, whose `level` is that of its by= or its group."""
-    one = named(smooths(model), name, level)
+    """`named` for a curve or a surface, whose `level` is that of its by= or its group."""
+    one = named([one for one in sampled_terms(model) if one.term.flexible], name, level)
     if (level is not None) != bool(one.term.levels or (one.by_level and name != one.name)):
         raise ValueError(f"{name} takes a level if, and only if, it has a factor by= or groups=.")
     return one

@@ -3,20 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesspline.additive.formula.expressions import Expression
+from bayesspline.additive.matrix import Matrix
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import MAX_SIZE
-from bayesspline.compiling import compiled
-from bayesspline.solvers.mixed.products import Pattern, Rows
+from bayesspline.solvers.mixed.products import Pattern
 from bayesspline.solvers.mixed.system import Precision
 from bayesspline.terms.base import Input, Term, Values
 from bayesspline.terms.ordinary import INTERCEPT, Ordinary
 from bayesspline.terms.priors import Hyperparameter, Scale, Triangle, cholesky, inverse
+from bayesspline.terms.serial import Series
 
 # What each term has read from some rows, or None for a term that is left out.
 type Covariates = Sequence[Values | None]
@@ -46,75 +48,6 @@ def refuse_many_coefficients(count: int) -> None:
             f"The model has {count:,} coefficients or more outside its largest grouping, and the "
             f"limit is {MAX_SIZE:,}. For many levels, use groups= in place of by=."
         )
-
-
-@compiled
-def _add_products(columns: Floats, first: Ints, coef: Floats, out: Floats) -> None:
-    """out[i] += columns[i] @ coef[first[i]:], for the rows in which first[i] is not negative."""
-    for i in range(len(first)):
-        row = out[i]
-        for j in range(columns.shape[1] if first[i] >= 0 else 0):
-            value, draws = columns[i, j], coef[first[i] + j]
-            for k in range(len(row)):
-                row[k] += value * draws[k]
-
-
-@compiled
-def _add_transposed(columns: Floats, first: Ints, values: Floats, out: Floats) -> None:
-    """out[first[i]:] += outer(columns[i], values[i])."""
-    for i in range(len(first)):
-        row = values[i]
-        for j in range(columns.shape[1]):
-            value, sums = columns[i, j], out[first[i] + j]
-            for k in range(len(row)):
-                sums[k] += value * row[k]
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """Some rows of a design matrix.
-
-    `dense` has the columns of the terms with no groups, which come first. Each other term has the
-    columns of a row's own group, and the place of that group's first coefficient: -1 if it is new.
-    """
-
-    dense: Floats
-    grouped: list[tuple[Floats, Ints]]
-
-    def __getitem__(self, rows: slice) -> "Matrix":
-        return Matrix(self.dense[rows], [(own[rows], first[rows]) for own, first in self.grouped])
-
-    def __matmul__(self, coef: Floats) -> Floats:
-        out = self.dense @ coef[: self.dense.shape[1]]
-        for columns, first in self.grouped:
-            _add_products(columns, first, np.ascontiguousarray(coef), out)
-        return np.asarray(out)
-
-    def add_transposed(self, values: Floats, out: Floats) -> None:
-        """Add its transpose times some values to `out`. No group may be new."""
-        out[: self.dense.shape[1]] += self.dense.T @ values
-        for columns, first in self.grouped:
-            _add_transposed(columns, first, values, out)
-
-    def astype(self, dtype: Any) -> "Matrix":
-        """The same, in another precision."""
-        grouped = [(np.ascontiguousarray(own, dtype), first) for own, first in self.grouped]
-        return Matrix(self.dense.astype(dtype, copy=False), grouped)
-
-    def sparse(self, pattern: Pattern) -> Rows:
-        """The same, as a Gaussian system takes it. No group may be new."""
-        none = np.empty((len(self.dense), 0))
-        values, places, own = [none], [none.astype(np.intp)], [none]
-        groups = np.zeros(len(none), np.intp)
-        for columns, first in self.grouped:
-            if first[0] >= pattern.shared:
-                own.append(columns)
-                groups = (first - pattern.shared) // pattern.own
-            else:
-                values.append(columns)
-                places.append(first[:, None] + np.arange(columns.shape[1]))
-        dense = np.ascontiguousarray(self.dense)
-        return Rows(dense, np.hstack(values), np.hstack(places), np.hstack(own), groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,12 +137,29 @@ class Design:
 
     @cached_property
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
-        """The rows of theta: the scales, and then each term's correlations."""
-        return *self.scales, *(one for term in self.terms for one in term.prior.correlations)
+        """The rows of theta: the scales, and then each term's others."""
+        priors = (term.prior for term in self.terms)
+        return *self.scales, *(one for own in priors for one in (*own.correlations, *own.others))
+
+    @property
+    def serial(self) -> int:
+        """The place of the term that describes the noise, or 0 if none does."""
+        return _noise_term(self.terms)
+
+    def series(self, covariates: Covariates) -> Series:
+        """The order of some rows in that term's time."""
+        values = covariates[self.serial]
+        assert values is not None
+        return Series.of(values)
+
+    def correlation(self, theta: Floats) -> Floats:
+        """That term's correlation, for each column of theta."""
+        (one,) = self.terms[self.serial].prior.others
+        return one.value(theta[self.hyperparameters.index(one)])
 
     @cached_property
     def _correlated(self) -> dict[int, Ints]:
-        """By term, the slots of its correlated coefficients, with a row for each of `slots`' groups."""
+        """By term, the slots of its correlated coefficients, with a row for each group's."""
         return {
             k: self.slots(k).reshape(-1, term.width)[:, term.prior.correlated]
             for k, term in enumerate(self.terms)
@@ -234,13 +184,14 @@ class Design:
         inverse_variances = np.exp(-2 * theta[: len(self.scales)].clip(-25, 25))
         return self.loadings[slots] @ inverse_variances + known[slots, None]
 
-    def partials(self, k: int, values: Sequence[Any]) -> list[Any]:
-        """Those among some values of the hyperparameters that are term k's correlations."""
-        return [values[self.hyperparameters.index(one)] for one in self.terms[k].prior.correlations]
+    def values_of(self, wanted: Sequence[Hyperparameter], values: Sequence[Any]) -> list[Any]:
+        """Some of the hyperparameters' values, from those of all."""
+        return [values[self.hyperparameters.index(one)] for one in wanted]
 
     def cholesky(self, k: int, theta: Floats, sds: Any) -> Triangle:
         """The factor of the covariance of term k's correlated coefficients, given their sds."""
-        pairs = zip(self.terms[k].prior.correlations, self.partials(k, list(theta)), strict=True)
+        correlations = self.terms[k].prior.correlations
+        pairs = zip(correlations, self.values_of(correlations, list(theta)), strict=True)
         return cholesky(sds, [one.value(values) for one, values in pairs])
 
     def precision(self, theta: Floats) -> Precision:
@@ -273,28 +224,27 @@ class Design:
                 places.append(own[values.codes])
             else:
                 groups = values.codes
+        if self.serial:  # A row then meets the columns of its neighbours too.
+            dense, places = self.n_shared, places[:1]
         return Pattern.of(
             self.n_shared, self.n_own, dense, self.n_groups, groups, np.hstack(places)
         )
 
-    def kept(self, groups: bool) -> list[bool]:
-        """Whether each term is in a prediction, with or without those that have groups."""
-        return [groups or not term.is_random for term in self.terms]
-
-    def columns(self, groups: bool = True) -> list[str]:
-        """The columns of a table that it reads."""
-        sources = (one for one, kept in zip(self.sources, self.kept(groups), strict=True) if kept)
+    def columns(self, kept: Sequence[bool] | None = None) -> list[str]:
+        """The columns of a table that some terms read, or all."""
+        sources = self.sources if kept is None else compress(self.sources, kept)
         return [name for one in sources for part in one.inputs.values() for name in part.columns]
 
-    def read(self, frame: pd.DataFrame, groups: bool = True) -> Covariates:
-        """Read complete rows."""
+    def read(self, frame: pd.DataFrame, kept: Sequence[bool] | None = None) -> Covariates:
+        """Read complete rows, for some terms or all."""
         inputs: dict[str, dict[str, Input]] = {}
         covariates: list[Values | None] = []
-        for term, source, kept in zip(self.terms, self.sources, self.kept(groups), strict=True):
+        kept = kept or [True] * len(self.terms)
+        for term, source, wanted in zip(self.terms, self.sources, kept, strict=True):
             with np.errstate(all="ignore"):
-                if kept and source.label not in inputs:
+                if wanted and source.label not in inputs:
                     inputs[source.label] = source.evaluate(frame)
-            covariates.append(term.read(inputs[source.label]) if kept else None)
+            covariates.append(term.read(inputs[source.label]) if wanted else None)
         return covariates
 
     def offset(self, covariates: Covariates) -> Floats:
@@ -305,8 +255,10 @@ class Design:
     def matrix(self, covariates: Covariates, rows: slice | Ints) -> Matrix:
         """The design matrix at some of the rows."""
         dense, grouped = [], []
+        count = len(next(values for values in covariates if values).x[rows])
         for term, values, places in zip(self.terms, covariates, self.places, strict=True):
             if values is None:
+                dense += [np.zeros((count, term.width))] if term.levels is None else []
                 continue
             values = values[rows]
             if values.codes is None:
@@ -318,16 +270,25 @@ class Design:
         return Matrix(np.hstack(dense), grouped)
 
 
+def _noise_term(terms: Sequence[Term]) -> int:
+    return next((k for k, term in enumerate(terms) if term.is_noise), 0)
+
+
 def _lay_out(
     terms: Sequence[Term], covariates: Sequence[Values]
 ) -> tuple[tuple[Ints, ...], int, int, int]:
     """`Design.places`, and the three counts that follow it."""
     counts = [len(term.levels) if term.levels else 0 for term in terms]
-    largest = max(range(len(terms)), key=lambda k: counts[k] * terms[k].width)
+    apart = [count > 0 for count in counts]
+    if serial := _noise_term(terms):
+        # Groups are independent only if no series runs through two of them.
+        previous = Series.of(covariates[serial]).previous
+        apart = [v.codes is not None and (v.codes == v.codes[previous]).all() for v in covariates]
+    largest = max(range(len(terms)), key=lambda k: apart[k] * counts[k] * terms[k].width)
     own = [
         k
         for k, values in enumerate(covariates)
-        if counts[k] and np.array_equal(values.codes, covariates[largest].codes)  # type: ignore[arg-type]
+        if apart[k] and np.array_equal(values.codes, covariates[largest].codes)  # type: ignore[arg-type]
     ]
     places: dict[int, Ints] = {}
     n_shared = n_own = 0
@@ -343,4 +304,4 @@ def _lay_out(
         n_own += terms[k].width
     if not n_shared + n_own:
         raise ValueError("The formula has no terms.")
-    return tuple(places[k] for k in range(len(terms))), n_shared, n_own, counts[largest]
+    return tuple(places[k] for k in range(len(terms))), n_shared, n_own, counts[largest] if own else 0

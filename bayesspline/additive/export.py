@@ -54,15 +54,10 @@ def _at_cases(model: SampledModel, rng: np.random.Generator) -> dict[str, dict[s
     arguments.refuse_large_matrix(
         len(response.y), 3 * model.size, "Unless to_arviz is given a frame, its draws"
     )
-    prediction = Prediction(model, model.specification.cases(), "observation", groups=True)
-    rows = slice(0, len(response.y))
-    eta, parameters = prediction.eta(rows), prediction.parameters(rows)
-    y, size = response.y[:, None], response.size[:, None]
-    density = family.log_density(y, size, eta, *parameters) + family.log_constant(
-        y, size, *parameters
-    )
+    y, size, eta, *parameters = model.at_cases(slice(None))
+    density = family.log_likelihood(y, size, eta, *parameters)
     return {
-        "posterior": {"mean_of_y": family.link.inverse(eta)},
+        "posterior": {"mean_of_y": model.link.inverse(eta)},
         "log_likelihood": {"y": response.frequency[:, None] * density},
         "posterior_predictive": {"y": family.draw(rng, size, eta, *parameters)},
     }
@@ -103,9 +98,10 @@ def to_arviz(model: SampledModel, frame: Any, rng: np.random.Generator) -> "xr.D
         if one.term.levels is None
     ]
     vectors += [
-        (one.name, one.intercepts(), "group", storable(one.term.levels.labels))
-        for one in curves.random_intercepts(model)
-        if one.term.levels
+        (f"{one.name} {kind}".removesuffix(" intercept"), values, "group", storable(levels.labels))
+        for one in curves.random_effects(model)
+        for kind, values in one.effects().items()
+        if (levels := one.term.levels)
     ]
     posterior = {}
     for name, values, along, labels in vectors:

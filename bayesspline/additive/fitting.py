@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from formulaic.utils.context import capture_context
 
+from bayesspline import families
 from bayesspline.additive.design import Covariates
 from bayesspline.additive.inference import chains
 from bayesspline.additive.inference.approximation import Approximation, Draws
@@ -22,7 +23,6 @@ from bayesspline.additive.result import AdditiveModel
 from bayesspline.additive.sampled import SampledModel, SampledPredictor
 from bayesspline.curves.curve import Seed
 from bayesspline.data import arguments
-from bayesspline.families import FAMILIES
 from bayesspline.lanes import LANES
 
 _LEAST_ESS, _ESS = 100, 1000
@@ -40,6 +40,7 @@ def gam(
     weights: Any = None,
     trials: Any = None,
     priors: Mapping[str, float] | None = None,
+    select: bool = False,
     ess: int | None = None,
     route: str = "auto",
     rng: Seed = 0,
@@ -49,15 +50,16 @@ def gam(
     Parameters
     ----------
     formula
-        Such as ``"y ~ z + s(x) + re(g)"``. Beside formulaic's terms it takes ``re(g)`` for random
-        intercepts, ``offset(expression)``, and ``s(x)`` with the options `n_basis`, `basis`,
-        `penalty`, `period`, `lam`, and `by` or `groups`. Put awkward names in backticks.
+        Such as ``"y ~ z + s(x) + re(g)"``. Beside formulaic's terms it takes curves ``s(x)``,
+        surfaces ``s(x, z)``, ``te(x, z)`` and ``ti(x, z)``, random effects ``re(g, slopes=x)``,
+        serial noise ``ar(t)`` and ``offset(expression)``. Put awkward names in backticks.
     data
         A table. Rows with a missing value are left out.
     family
-        "gaussian", "poisson", "negative_binomial", "binomial" or "bernoulli".
+        "gaussian", "student_t", "poisson", "negative_binomial", "binomial", "bernoulli", "gamma",
+        "tweedie", "beta" or "ordinal".
     sigma
-        A formula for the log of the Gaussian noise's sd, such as ``"~ s(x)"``.
+        A formula for the log of the noise's sd or the family's dispersion, such as ``"~ s(x)"``.
     weights
         A column or its name: relative precisions if Gaussian, and else frequencies.
     trials
@@ -65,6 +67,8 @@ def gam(
     priors
         Scales by term: of the half-Cauchy prior of a smooth or of ``re``, or of the normal prior
         of an ordinary term's coefficients.
+    select
+        Whether every smooth can shrink to zero, straight line and all.
     ess
         The effective sample size to reach. The default is 1,000, or as many as 2 GB of draws allow.
     route
@@ -77,7 +81,7 @@ def gam(
     -------
     AdditiveModel
     """
-    chosen = FAMILIES[arguments.one_of("family", family, FAMILIES)]
+    chosen = families.find(family)
     ess = None if ess is None else arguments.whole("ess", ess, _LEAST_ESS, 100_000)
     fast = arguments.one_of("route", route, ["auto", "nuts"]) == "auto"
     rng = np.random.default_rng(rng)
@@ -87,7 +91,7 @@ def gam(
     variables = capture_context(1) or {}
     with np.errstate(all="ignore"):
         model, covariates = specify(
-            formulas, data, chosen, weights, trials, priors or {}, variables
+            formulas, data, chosen, weights, trials, priors or {}, arguments.flag("select", select), variables
         )
         size = sum(design.size for design in model.designs)
         ess = ess or int(np.clip(arguments.room_for(size) // 2, _LEAST_ESS, _ESS))
@@ -135,7 +139,7 @@ def _in_users_units(
 ) -> SampledModel:
     """Keep the model and its draws, and nothing of how they were made."""
     model, predictors = replace(approximation.model, response=response), []
-    *theta, rest = model.split(draws.theta)
+    theta = model.split(draws.theta)
     size = len(draws.noise)
     count = int(np.clip(_DF_COST / (approximation.cost + 1), LANES, _DF_DRAWS)) // LANES * LANES
     some = np.linspace(0, size - 1, count * max(size // (10 * _DF_DRAWS), 1)).astype(np.intp)
@@ -147,11 +151,13 @@ def _in_users_units(
         coef[constant != 0] += origin * constant[constant != 0, None]
         degrees = approximation.degrees(number, draws.theta[:, some])
         df = [degrees[design.slots(k)].sum(axis=0) for k in range(len(design.terms))]
-        normal = NormalRows.of(design, covariates[number], coef)
+        fixed_link = model.family.link_given(*model.parameters_at(draws.theta)) is model.family.link
+        normal = NormalRows.of(design, covariates[number], coef) if fixed_link else None
         predictors.append(
             SampledPredictor(design, coef, theta[number], unit * draws.noise, df, normal)
         )
-    scales = [draws.noise * model.sigma_unit] if model.conjugate else np.exp(rest)
-    pairs = zip(model.family.parameters, scales, strict=False)
-    parameters = {parameter.name: parameter.value(scale) for parameter, scale in pairs}
+    names = (parameter.name for parameter in model.constant_parameters)
+    parameters = dict(zip(names, model.parameters_at(draws.theta), strict=True))
+    if model.conjugate:
+        parameters = {"sigma": draws.noise * model.sigma_unit}
     return SampledModel(model, predictors, parameters, draws.route, draws.precision)

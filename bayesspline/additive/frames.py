@@ -116,3 +116,15 @@ def as_fitted(column: pd.Series, dtype: Any) -> pd.Series:
         return column.astype(object).astype(pd.CategoricalDtype(levels, dtype.ordered))
     whole = dtype == np.int64 and column.dtype.kind == "f" and (column == column.round()).all()
     return column.astype(dtype) if whole and column.abs().max() < 2**53 else column
+
+
+def typical_row(frame: pd.DataFrame) -> pd.DataFrame:
+    """One row, with the middle value of each column of numbers or dates, or the commonest label."""
+
+    def typical(column: pd.Series) -> pd.Series:
+        codes = column.factorize(sort=True)[0]
+        middle = np.partition(codes, (len(codes) - 1) // 2)[(len(codes) - 1) // 2]
+        code = middle if column.dtype.kind in "iufmM" else np.bincount(codes).argmax()
+        return column.iloc[[np.argmax(codes == code)]].reset_index(drop=True)
+
+    return pd.DataFrame({name: typical(column) for name, column in frame.items()}, index=[0])

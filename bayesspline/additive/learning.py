@@ -15,10 +15,9 @@ from bayesspline.additive.formula.expressions import Expression, Scope, option
 from bayesspline.additive.formula.parsing import Call, Parsed, Product, canonical
 from bayesspline.data import arguments
 from bayesspline.data.groups import is_factor, read_labels
-from bayesspline.terms import TERMS
 from bayesspline.terms.base import Inputs, Setting, Term, Values
 from bayesspline.terms.ordinary import INTERCEPT, LargeFactor, Ordinary
-from bayesspline.terms.wrappers import ByLevel, ByNumber, Grouped, Learner, Shrunk
+from bayesspline.terms.wrappers import ByLevel, ByNumber, Grouped, Learner, Selected, Shrunk
 
 
 def find(name: object, known: Mapping[str, Sequence[str]], what: str) -> str:
@@ -131,10 +130,18 @@ class Frozen:
         for call, source, options in zip(self.calls, self.sources[1:], self.options, strict=True):
             inputs = source.evaluate(frame)
             own = replace(setting, label=source.label, inputs=inputs, center=shared > 0)
-            learn = _with_priors(partial(TERMS[call.name].learn, **options), priors)
+            options = dict(options)
+            select = arguments.flag("select", options.pop("select", setting.select))
+            learn = _with_priors(partial(call.kind.learn, **options), priors)
             own = replace(own, prior_scale=priors.get(source.label, setting.prior_scale))
+            if call.kind.is_noise:
+                term = learn(own)
+                yield term, source, term.read(inputs)
+                continue
             if "groups" in inputs:
                 learn = partial(_grouped, learn)
+            elif select:
+                learn = partial(_selected, learn)
             for term in self._wrapped(call, learn, own):
                 shared += term.width if term.levels is None else 0
                 refuse_many_coefficients(shared)
@@ -172,6 +179,11 @@ def _grouped(learn: Learner, setting: Setting) -> Term:
     return term
 
 
+def _selected(learn: Learner, setting: Setting) -> Term:
+    term = learn(setting)
+    return Selected.of(term, term.label, setting.prior_scale) if term.flexible else term
+
+
 def _main_effects(
     call: Call, calls: Sequence[Call], products: list[Product], evaluate: Callable[[str], Any]
 ) -> list[Product]:
@@ -189,7 +201,7 @@ def _main_effects(
     groupings = (
         one.input_source("groups")
         for one in calls
-        if "by" not in one.inputs and "groups" in one.inputs
+        if "by" not in one.inputs and "groups" in one.inputs and not one.kind.is_noise
     )
     if any(np.array_equal(partition(f"C({groups})"), levels) for groups in groupings):
         return []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,16 +13,17 @@ from bayesspline.additive.design import Design
 from bayesspline.additive.formula import names
 from bayesspline.additive.formula.expressions import Expression, Scope
 from bayesspline.additive.formula.parsing import Parsed
-from bayesspline.additive.frames import all_names, complete_rows, read_frame
+from bayesspline.additive.frames import all_names, complete_rows, read_frame, typical_row
 from bayesspline.additive.learning import Frozen, find
 from bayesspline.additive.response import Response, per_row
 from bayesspline.arrays import Floats
 from bayesspline.data import arguments
 from bayesspline.families import Family
+from bayesspline.families.base import Parameter
 from bayesspline.families.links import Log
 from bayesspline.smoothing.priors import AMPLITUDE_SCALE
-from bayesspline.terms.base import Setting, Values
-from bayesspline.terms.priors import Hyperparameter, Scale
+from bayesspline.terms.base import Input, Setting, Values
+from bayesspline.terms.priors import Hyperparameter
 
 SIGMA = "sigma: "
 
@@ -48,7 +50,7 @@ class Specification:
     formula: str
     family: Family
     designs: tuple[Design, ...]
-    data: pd.DataFrame
+    data: pd.DataFrame | None
     response: Response
     trials: str | None
     n_missing: int
@@ -60,32 +62,69 @@ class Specification:
         """Whether there is one normal sigma. Prior sds are then multiples of it, as in `fit`."""
         return self.family.conjugate and len(self.designs) == 1
 
-    @property
+    @cached_property
     def sigma_unit(self) -> float:
         """The user's sigma when the standardised one is 1."""
-        return float(self.unit * self.response.size.mean() ** 0.5)
+        return float(self.unit * (self.response.size.mean() ** 0.5 if self.family.conjugate else 1))
 
     @property
     def hyperparameters(self) -> list[Hyperparameter]:
-        """The rows of theta: each design's, and then the scales of the family's parameters."""
+        """The rows of theta: each design's, and then those of the family's parameters."""
         own = [
             replace(one, name=design.prefix + one.name)
             for design in self.designs
             for one in design.hyperparameters
         ]
-        parameters = () if self.family.conjugate else self.family.parameters
-        return own + [Scale(f"{parameter.name} scale", 1.0) for parameter in parameters]
+        return own + [parameter.hyperparameter for parameter in self.constant_parameters]
+
+    @property
+    def constant_parameters(self) -> tuple[Parameter, ...]:
+        """Those of the family's parameters that theta holds."""
+        return self.family.parameters[self.conjugate or len(self.designs) > 1 :]
+
+    def parameter_values(self, hyperparameters: Sequence[Any]) -> list[Any]:
+        """`constant_parameters`, from values of their hyperparameters: arrays or tensors."""
+        pairs = zip(self.constant_parameters, hyperparameters, strict=True)
+        dispersion = self.family.parameters[: self.family.has_dispersion]
+        return [one.value(raw * self.sigma_unit if one in dispersion else raw) for one, raw in pairs]
+
+    def parameters_at(self, theta: Floats) -> list[Floats]:
+        """`constant_parameters`, at columns of theta."""
+        pairs = zip(self.constant_parameters, self.split(theta)[-1], strict=True)
+        return self.parameter_values([one.hyperparameter.value(own) for one, own in pairs])
 
     def split[T: (Floats, list[Any])](self, theta: T) -> list[T]:
         """Values of the hyperparameters, as those of each design and then the rest."""
         ends = [0, *accumulate(len(design.hyperparameters) for design in self.designs), len(theta)]
         return [theta[first:last] for first, last in pairwise(ends)]
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """`data`, unless it was left out of the file from which the model came."""
+        if self.data is None:
+            raise ValueError(
+                "This model was saved without its rows, which this call needs. Pass it a table if "
+                "it takes one, or save the model with rows=True."
+            )
+        return self.data
+
+    @cached_property
+    def typical(self) -> pd.DataFrame:
+        """One row, with the middle value of each column of numbers and the commonest label."""
+        return typical_row(self.cases())
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Numbers that have the least, the greatest and the mean of the rows' sizes."""
+        sizes = self.response.row_sizes
+        low, high = sizes.min(), sizes.max()
+        return np.array([low, high, low if low == high else 3 * sizes.mean() - low - high])
+
     def cases(self) -> pd.DataFrame:
         """The rows of `data` that stand for the cases."""
-        keep = np.zeros(len(self.data), dtype=bool)
+        keep = np.zeros(len(self.table), dtype=bool)
         keep[self.response.rows[self.response.first]] = True
-        return complete_rows(self.data, self.data.columns, keep)[0]
+        return complete_rows(self.table, self.table.columns, keep)[0]
 
     def with_designs(self, designs: Sequence[Design]) -> "Specification":
         """The same model with other designs."""
@@ -99,15 +138,25 @@ def specify(
     weights: Any,
     trials: Any,
     priors: Mapping[str, float],
+    select: bool,
     variables: Mapping[str, Any],
 ) -> tuple[Specification, list[list[Values]]]:
     """Read the arguments of `gam`. Also returns what each design's terms read from the cases.
 
     `formulas` has the arguments "formula" and, if it is given, "sigma".
     """
-    if "sigma" in formulas and not family.conjugate:
-        raise ValueError("sigma= is for the gaussian family.")
+    if "sigma" in formulas and not family.has_dispersion:
+        raise ValueError(
+            f"The {family.name} family has no dispersion for sigma= to model. For counts, the "
+            "negative_binomial family has one."
+        )
     parsed = [Parsed.of(text, name) for name, text in formulas.items()]
+    noises = [sum(call.kind.is_noise for call in one.calls) for one in parsed]
+    if noises[0] > family.conjugate or any(noises[1:]):
+        raise ValueError(
+            "ar() can come once, in the formula for the mean of a gaussian model. In other "
+            "families, a smooth of time with many functions can take up serial correlation."
+        )
     used = [name for one in parsed for name in one.names]
     trials_name = trials if isinstance(trials, str) else None
     table = read_frame(data, [*used, *([trials_name] if trials_name else [])])
@@ -124,7 +173,9 @@ def specify(
     scope, y = Scope(all_names(data), variables, len(table)), parsed[0].response
     assert y is not None
     expression = Expression.learn(y, names.shown(y), frame, scope, predicted=False)
-    response = Response.read(expression, frame, rows, family, weights, trials)
+    y_values = expression.evaluate(frame)
+    family = family.for_response(y_values, expression.text)
+    response = Response.read(Input(expression.text, y_values), rows, family, weights, trials)
     frozen = dict(zip(["", SIGMA], (Frozen.of(one, frame, scope) for one in parsed), strict=False))
     columns = list(dict.fromkeys(name for one in frozen.values() for name in one.columns))
     if family.conjugate:
@@ -132,7 +183,7 @@ def specify(
     if response.case is not None:
         frame = frame.iloc[response.first].reset_index(drop=True)
 
-    designs, covariates = _learn(frozen, frame, family, response, priors)
+    designs, covariates = _learn(frozen, frame, family, response, priors, select)
     start = family.start(response.y, response.size) - designs[0].offset(covariates[0])
     for name in set(table) - {*columns, trials_name}:
         del table[name]
@@ -156,6 +207,7 @@ def _learn(
     family: Family,
     response: Response,
     priors: Mapping[str, float],
+    select: bool,
 ) -> tuple[list[Design], list[list[Values]]]:
     """The design for each prefix, and its covariates."""
     if SIGMA in frozen and [] not in frozen[SIGMA].products:
@@ -172,8 +224,8 @@ def _learn(
     lam_unit = float(weights.mean()) if family.conjugate else 1.0
     scale = AMPLITUDE_SCALE if family.conjugate and SIGMA not in frozen else family.link.prior_scale
     settings = {
-        "": Setting("", {}, weights, scale, lam_unit=lam_unit),
-        SIGMA: Setting("", {}, weights, Log.prior_scale),
+        "": Setting("", {}, weights, scale, lam_unit=lam_unit, select=select),
+        SIGMA: Setting("", {}, weights, Log.prior_scale, select=select),
     }
     designs, covariates = [], []
     for prefix, one in frozen.items():

@@ -9,8 +9,10 @@ from scipy.special import ndtri
 from bayesspline.additive.design import Covariates
 from bayesspline.additive.formula.expressions import missing_column
 from bayesspline.additive.frames import all_names, complete_rows, read_frame
+from bayesspline.additive.neighbours import Neighbours
 from bayesspline.additive.normal import LEAST_TAIL, SCORES
 from bayesspline.additive.sampled import SampledModel, chunks
+from bayesspline.additive.selection import Selection, read_names
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import sample_limits
 from bayesspline.data import arguments
@@ -31,26 +33,33 @@ class Prediction:
         The complete rows, and their positions.
     """
 
-    def __init__(self, model: SampledModel, table: Any, scale: str, groups: bool) -> None:
+    def __init__(
+        self, model: SampledModel, table: Any, scale: str, groups: bool, exclude: Any = None
+    ) -> None:
         specification = model.specification
         self._model, self._family = model, specification.family
-        self._groups = arguments.flag("groups", groups)
-        scales = ["response", "link", "observation", *(["sigma"] if self._family.conjugate else [])]
+        scales = ["response", "link", "observation"]
+        scales += ["sigma"] if self._family.has_dispersion else []
         self._scale = arguments.one_of("scale", scale, scales)
         designs = specification.designs[: 2 if scale in ("observation", "sigma") else 1]
-        columns = [name for design in designs for name in design.columns(groups)]
+        excluded, groups = read_names(specification.designs, exclude), arguments.flag("groups", groups)
+        selections = [Selection.of(one, excluded, groups, scale == "observation") for one in designs]
+        columns = [name for selection in selections for name in selection.columns]
         self._trials = specification.trials if scale == "observation" else None
         columns += [self._trials] if self._trials else []
-        frame = specification.data if table is None else read_frame(table, columns)
+        frame = specification.table if table is None else read_frame(table, columns)
         for name in columns:
             if name not in frame:
                 raise missing_column(name, all_names(table))
         self.index = frame.index
         self.rows, self.used = complete_rows(frame, columns)
         self._covariates: list[Covariates] = [
-            design.read(self.rows, groups) for design in designs if len(self.used)
+            one.read(self.rows, specification) for one in selections if len(self.used)
         ]
         self._offsets = [d.offset(own) for d, own in zip(designs, self._covariates, strict=False)]
+        self._neighbours, serial = None, designs[0].serial
+        if serial and self._covariates and (times := self._covariates[0][serial]):
+            self._neighbours = Neighbours(model, times)
 
     def _parts(self, number: int, rows: Rows, alike: bool) -> tuple[Floats, Floats | None]:
         predictor, covariates = self._model.predictors[number], self._covariates[number]
@@ -63,27 +72,27 @@ class Prediction:
 
     def parameters(self, rows: Rows, alike: bool = False) -> list[Floats]:
         """Draws of the family's parameters beside the mean."""
-        if len(self._covariates) > 1:
-            return [Log().inverse(self.eta(rows, 1, alike))]
-        return list(self._model.parameters.values())
+        varies = len(self._covariates) > 1
+        return self._model.parameters_given(self.eta(rows, 1, alike) if varies else None)
 
     @cached_property
     def _sizes(self) -> Floats:
         if self._trials is None:
-            size = self._family.new_size(self._model.specification.response.row_sizes)
+            size = self._family.new_size(self._model.specification.sizes)
             return np.full(len(self.used), size)
         trials = read_numbers(self.rows[self._trials], self._trials)
         return self._family.read_sizes(np.ones(len(trials)), trials)[0]
 
     @property
     def _link(self) -> Link:
-        return {"link": Identity(), "sigma": Log()}.get(self._scale, self._family.link)
+        return {"link": Identity(), "sigma": Log()}.get(self._scale, self._model.link)
 
     def _on_link_scale(self, rows: Rows, alike: bool) -> tuple[Floats, Floats | None]:
         """Draws of the link of what is asked for, as the known part and the prior's."""
         if self._scale != "sigma" or len(self._covariates) > 1:
             return self._parts(int(self._scale == "sigma"), rows, alike)
-        log_sigma = np.log(self._model.parameters["sigma"])
+        dispersion = self._family.parameters[0]
+        log_sigma = np.log(dispersion.scale(self._model.parameters[dispersion.name]))
         return np.broadcast_to(log_sigma, (len(self.used[rows]), len(log_sigma))), None
 
     def _expected(self, rows: Rows, mean: Floats) -> Floats:
@@ -92,6 +101,8 @@ class Prediction:
 
     def mean(self) -> Floats:
         """The central value at each row of the table."""
+        if self._neighbours:
+            return np.asarray(self.limits(0.25)[0])
         out = np.full(len(self.index), np.nan)
         number = int(self._scale == "sigma")
         if number < len(self._covariates):
@@ -115,11 +126,20 @@ class Prediction:
             known, unseen = self._on_link_scale(rows, alike=True)
             out[0, self.used[rows]] = self._expected(rows, self._link.central(known, unseen))
             eta = _whole(known, unseen)
-            if self._scale == "observation":
+            if self._neighbours:
+                sd, (shift, share) = self._noise_sd(rows, True), self._neighbours.moments(rows)
+                out[0, self.used[rows]] += np.mean(sd * shift, axis=1)
+                out[1:, self.used[rows]] = sample_limits(eta + sd * shift, tail, sd * share)
+            elif self._scale == "observation":
                 out[1:, self.used[rows]] = self._predictive_limits(rows, eta, tail)
             else:
-                out[1:, self.used[rows]] = self._link.inverse(sample_limits(eta, tail))
+                out[1:, self.used[rows]] = self._link.limits(eta, tail)
         return out
+
+    def _noise_sd(self, rows: Rows, alike: bool) -> Floats:
+        sd = self._family.normal_sd(self._sizes[rows, None], *self.parameters(rows, alike))
+        assert sd is not None
+        return sd
 
     def _predictive_limits(self, rows: Rows, eta: Floats, tail: float) -> Floats:
         family, size = self._family, self._sizes[rows, None]
@@ -138,14 +158,23 @@ class Prediction:
     def draws(self, chosen: Ints, rng: np.random.Generator) -> Floats:
         """Some of the joint draws at the complete rows, of shape (draws, rows)."""
         out = np.empty((len(chosen), len(self.used)))
+        paths = self._neighbours.paths(chosen, rng) if self._neighbours else np.empty(0)
         for rows in chunks(len(self.used), max(self._model.size, len(chosen))):
-            eta = _whole(*self._on_link_scale(rows, alike=False))[:, chosen]
-            if self._scale == "observation":
+            if self._scale != "observation":
+                out[:, rows] = self.values(rows)[:, chosen].T
+                continue
+            eta = self.eta(rows)[:, chosen]
+            if self._neighbours:
+                noise = self._neighbours.conditioned(rows, chosen, paths)
+                out[:, rows] = (eta + self._noise_sd(rows, False)[:, chosen] * noise).T
+            else:
                 parameters = (one[..., chosen] for one in self.parameters(rows))
                 out[:, rows] = self._family.draw(rng, self._sizes[rows, None], eta, *parameters).T
-            else:
-                out[:, rows] = self._link.inverse(eta).T
         return out
+
+    def values(self, rows: Rows) -> Floats:
+        """All the draws at some complete rows, on any scale but that of new observations."""
+        return self._link.inverse(_whole(*self._on_link_scale(rows, alike=False)))
 
 
 def _whole(known: Floats, unseen: Floats | None) -> Floats:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive.formula.expressions import Expression
 from bayesspline.arrays import Floats, Ints
 from bayesspline.data import arguments
 from bayesspline.data.columns import check_aligned, read_numbers, select
 from bayesspline.data.observations import read_weights
 from bayesspline.data.reduction import reduce
 from bayesspline.families import Family
+from bayesspline.terms.base import Input
 
 
 def per_row(data: Any, frame: pd.DataFrame, value: Any, name: str) -> Floats:
@@ -64,19 +64,18 @@ class Response:
     @classmethod
     def read(
         cls,
-        expression: Expression,
-        frame: pd.DataFrame,
+        given: Input,
         rows: Ints,
         family: Family,
         weights: Floats,
         trials: Floats | None,
     ) -> "Response":
-        """Read y from a `frame` of the usable `rows`."""
+        """Read the y that is `given` at the usable `rows`."""
         size, frequency = family.read_sizes(weights[rows], None if trials is None else trials[rows])
-        y, facts = family.read_response(expression.evaluate(frame), expression.text)
+        y, facts = family.read_response(given.values, given.text)
         if np.isnan(y).any():
-            raise ValueError(f"{expression.text} is undefined in some rows.")
-        family.check(y, size, expression.text)
+            raise ValueError(f"{given.text} is undefined in some rows.")
+        family.check(y, size, given.text)
         return cls(y, size, frequency, rows, None, facts)
 
     def without_duplicates(self, covariates: list[pd.Series]) -> "Response":

@@ -122,7 +122,7 @@ class AdditiveModel:
     def residuals(self) -> Floats:
         """Return y less its posterior mean for each fitted row, with NaN for the rows left out."""
         specification = self._model.specification
-        response, out = specification.response, np.full(len(specification.data), np.nan)
+        response, out = specification.response, np.full(len(specification.table), np.nan)
         out[response.rows] = response.by_row(self._model.residuals)
         return out
 
@@ -149,9 +149,9 @@ class AdditiveModel:
         prob
             The probability between the limits.
         """
-        one, tail = curves.named(curves.random_intercepts(self._model), name), arguments.tail(prob)
+        one, tail = curves.named(curves.random_effects(self._model), name), arguments.tail(prob)
         assert one.term.levels is not None
-        quantiles = np.quantile(one.intercepts(), [0.5, tail, 1 - tail], axis=1)
+        quantiles = np.quantile(one.effects()["intercept"], [0.5, tail, 1 - tail], axis=1)
         return pd.DataFrame(quantiles.T, one.term.levels.labels, ["median", "lower", "upper"])
 
     def difference(self, name: str, a: Any, b: Any) -> SampledCurve:

@@ -13,7 +13,7 @@ from bayesspline.additive.normal import SCORES, NormalRows
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import SampledSpline, prior_draws, seed_of
 from bayesspline.data.groups import read_labels
-from bayesspline.families.links import Identity, Link
+from bayesspline.families.links import Identity, Link, Log
 from bayesspline.progress import slices, track
 from bayesspline.terms.priors import times_lower
 
@@ -140,8 +140,8 @@ class SampledPredictor:
                 out[rows] = (self.design.matrix(covariates, rows) @ self._average)[:, 0]
             return out + offset
         out[:] = np.nan
-        for rows, mean, sd in self.normal_rows(covariates, offset):
-            out[rows] = link.central(mean[:, None] + np.outer(sd, SCORES), None)
+        for normal, mean, sd in self.normal_rows(covariates, offset):
+            out[normal] = link.central(mean[:, None] + np.outer(sd, SCORES), None)
         left = np.flatnonzero(np.isnan(out))
         for part in chunks(len(left), len(self.unit)):
             known = self.known(covariates, offset, left[part])
@@ -159,10 +159,15 @@ class SampledPredictor:
             used = np.flatnonzero(sd >= 0)
             yield rows.start + used, (mean + offset[rows])[used], sd[used]
 
-    def scalars(self) -> Iterator[tuple[str, Floats]]:
-        """The names and draws of the hyperparameters."""
-        for one, values in zip(self.design.hyperparameters, self.theta, strict=True):
-            yield self.design.prefix + one.name, one.reported(values, self.unit)
+    def scalars(self) -> dict[str, Floats]:
+        """Draws of the hyperparameters, by name."""
+        design, out = self.design, {}
+        draws = dict(zip(design.hyperparameters, self.theta, strict=True))
+        for term in design.terms:
+            own = *term.prior.scales, *term.prior.correlations, *term.prior.others
+            pairs = term.reported([(one.name, one.reported(draws[one], self.unit)) for one in own])
+            out |= {design.prefix + name: values for name, values in pairs}
+        return out
 
     def coefficients(self) -> Iterator[tuple[str, Floats]]:
         """The names and draws of the coefficients that a reader wants to see."""
@@ -190,6 +195,33 @@ class SampledModel:
         """The number of draws."""
         return len(self.predictors[0].unit)
 
+    @property
+    def link(self) -> Link:
+        """The link of the mean's predictor."""
+        return self.specification.family.link_given(*self.parameters.values())
+
+    def parameters_given(self, log_scale: Floats | None) -> list[Floats]:
+        """Draws of the family's parameters, given those of the second predictor if there is one."""
+        constant = list(self.parameters.values())
+        if log_scale is None:
+            return constant
+        return [self.specification.family.parameters[0].value(Log().inverse(log_scale)), *constant]
+
+    def at_cases(self, rows: slice | Ints) -> tuple[Floats, ...]:
+        """The arguments of the family's methods at some cases: y, size, eta and the parameters."""
+        response, parts = self.specification.response, (self.covariates, self._offsets)
+        eta, *log_scale = (
+            one.known(own, offset, rows)
+            for one, own, offset in zip(self.predictors, *parts, strict=True)
+        )
+        parameters = self.parameters_given(log_scale[0] if log_scale else None)
+        return response.y[rows, None], response.size[rows, None], eta, *parameters
+
+    @cached_property
+    def _offsets(self) -> list[Floats]:
+        pairs = zip(self.predictors, self.covariates, strict=True)
+        return [predictor.design.offset(own) for predictor, own in pairs]
+
     @cached_property
     def covariates(self) -> list[Any]:
         """What each design's terms read from the cases."""
@@ -201,7 +233,7 @@ class SampledModel:
         """y less its central value, for each case."""
         family, response = self.specification.family, self.specification.response
         predictor, covariates = self.predictors[0], self.covariates[0]
-        mean = predictor.central(covariates, family.link)
+        mean = predictor.central(covariates, self.link)
         return np.asarray(response.y - family.expected(response.size, mean))
 
     @property
@@ -211,13 +243,13 @@ class SampledModel:
             predictor.design.prefix + term.label: df
             for predictor in self.predictors
             for term, df in zip(predictor.design.terms, predictor.df, strict=True)
-            if term.width and (term.smooth or term.is_random or (term.label and not term.levels))
+            if term.width and term.label and (term.is_random or not term.levels)
         }
 
     def scalars(self) -> dict[str, Floats]:
         """Draws of the ordinary coefficients, the scales and the family's parameters."""
-        others = {name: values for one in self.predictors for name, values in one.scalars()}
-        others |= self.parameters
+        others = {name: values for one in self.predictors for name, values in one.scalars().items()}
+        others |= self.specification.family.reported(self.parameters)
         taken = {*others, *self.degrees, *(f"{name} df" for name in self.degrees), *RESERVED}
         out = {}
         for name, values in (pair for one in self.predictors for pair in one.coefficients()):

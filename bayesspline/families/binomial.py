@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, logit
+from scipy.special import bdtr, betaln, logit
 
 from bayesspline.arrays import Floats
 from bayesspline.data.groups import Levels, is_factor, read_labels
@@ -24,7 +24,7 @@ class Binomial(Family):
             return super().read_response(labels, label)
         levels = Levels.of(labels)
         if len(levels) != 2:
-            raise ValueError(f"{label} has {len(levels)} levels, and a binary response needs two.")
+            raise ValueError(f"{label} has {len(levels)} levels, and a binary response needs two. " 'For levels in order, use family="ordinal".')
         if set(levels.labels) == {0, 1}:
             return super().read_response(labels, label)
         failure, success = levels.labels
@@ -41,14 +41,15 @@ class Binomial(Family):
         if (y > size).any():
             raise ValueError(
                 f"{label} must count successes, from 0 up to a whole number of trials. Without "
-                "trials=, there is one trial a row."
+                "trials=, there is one trial a row. For counts with no upper limit, use "
+                'family="poisson", and for grades "ordinal".'
             )
 
     def start(self, y: Floats, size: Floats) -> Floats:
         return np.asarray(logit((y + 0.5) / (size + 1)))
 
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
-        # This is `softplus` with log for log1p, which is far slower and no use in a sum of such terms.
+        # `softplus` is slower, and its extra digits are of no use in a sum of such terms.
         return np.asarray(y * eta - size * (np.maximum(eta, 0) + np.log(1 + np.exp(-np.abs(eta)))))
 
     def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
@@ -62,6 +63,12 @@ class Binomial(Family):
 
     def slope(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return y - size * expit(eta)
+
+    def cdf(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        return np.asarray(bdtr(y, size.astype(np.int64), expit(eta)))
+
+    def best_eta(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
+        return np.asarray(logit(y / np.maximum(size, 1)).clip(-40, 40))
 
     def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return np.asarray(rng.binomial(size.astype(np.int64), expit(eta)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, gammaln
+from scipy.special import betainc, betaln, gammaln, pdtr
 
 from bayesspline.arrays import Floats
 from bayesspline.families.base import Family, Parameter, check_counts
@@ -25,6 +25,9 @@ class Counts(Family):
     def start(self, y: Floats, size: Floats) -> Floats:
         return np.log(y + 0.5)
 
+    def best_eta(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
+        return np.log(y + 1e-17)
+
 
 class Poisson(Counts):
     """Its variance is its mean."""
@@ -43,6 +46,9 @@ class Poisson(Counts):
         mean = np.exp(eta)
         return y - mean, mean
 
+    def cdf(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        return np.asarray(pdtr(y, np.exp(eta)))
+
     def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return np.asarray(rng.poisson(np.minimum(self.link.inverse(eta), _LARGEST_MEAN)))
 
@@ -57,7 +63,8 @@ class NegativeBinomial(Counts):
     """Its variance is mean + mean^2 / shape."""
 
     name = "negative_binomial"
-    parameters = (Parameter("shape", power=-2),)
+    parameters = (Parameter("shape", power=-2, least=1e-4),)
+    has_dispersion = True
 
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         (shape,) = parameters
@@ -66,9 +73,7 @@ class NegativeBinomial(Counts):
 
     def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
         (shape,) = parameters
-        counts, place = np.unique(y, return_inverse=True)
-        norm = betaln(shape, counts[:, None] + 1) + np.log(counts[:, None] + shape)
-        return np.asarray(-norm[place.ravel()])
+        return np.asarray(-betaln(shape, y + 1) - np.log(y + shape))
 
     def derivatives(
         self, y: Floats, size: Floats, eta: Floats, *parameters: Any
@@ -76,6 +81,10 @@ class NegativeBinomial(Counts):
         (shape,) = parameters
         share = expit(eta - np.log(shape))
         return y - (y + shape) * share, (y + shape) * share * (1 - share)
+
+    def cdf(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        (shape,) = parameters
+        return np.asarray(betainc(shape, y + 1, expit(np.log(shape) - eta)))
 
     def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         (shape,) = parameters

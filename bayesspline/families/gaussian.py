@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesspline.arrays import Floats
 from bayesspline.curves import student
 from bayesspline.data import arguments
-from bayesspline.families.base import Family, Parameter
+from bayesspline.families.base import Family, Parameter, check_varies
 from bayesspline.families.links import Identity
 
 
@@ -17,15 +18,14 @@ class Gaussian(Family):
     name = "gaussian"
     link = Identity()
     parameters = (Parameter("sigma"),)
-    conjugate = True
+    conjugate = has_dispersion = True
 
     def read_sizes(self, weights: Floats, trials: Floats | None) -> tuple[Floats, Floats]:
         ones, weights = super().read_sizes(weights, trials)
         return weights, ones
 
     def check(self, y: Floats, size: Floats, label: str) -> None:
-        if y.min() == y.max():
-            raise ValueError(f"{label} is constant, so there is nothing to model.")
+        check_varies(y, label)
         arguments.check_span(label, y.min(), y.max(), power=2)
 
     def start(self, y: Floats, size: Floats) -> Floats:
@@ -40,6 +40,9 @@ class Gaussian(Family):
     ) -> tuple[Floats, Floats]:
         precision = self.normal_sd(size, *parameters) ** -2
         return precision * (y - eta), precision
+
+    def cdf(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
+        return np.asarray(ndtr((y - eta) / self.normal_sd(size, *parameters)))
 
     def draw(self, rng: np.random.Generator, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         return np.asarray(rng.normal(eta, self.normal_sd(size, *parameters)))

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from bayesspline.arrays import Floats
+from bayesspline.curves.sampled import sample_limits
 
 
 class Link(ABC):
@@ -22,6 +23,10 @@ class Link(ABC):
     @abstractmethod
     def inverse(self, eta: Floats) -> Floats:
         """The parameter."""
+
+    def limits(self, eta: Floats, tail: float) -> Floats:
+        """Both quantiles of the parameter, for each row of draws."""
+        return self.inverse(sample_limits(eta, tail))
 
     def unit(self, eta: Floats) -> float:
         """The unit of the predictor's coefficients, given values of it that are near the data."""

@@ -76,7 +76,7 @@ class Correlated(Block):
 
     def log_density(self, modes: Any, sd: Any) -> Any:
         whitening = inverse(self._cholesky(sd))
-        squares = sum(white**2 for white in times_lower(whitening, self._apart(modes)))
+        squares: Any = sum(white**2 for white in times_lower(whitening, self._apart(modes)))
         constant = sum(pt.log(row[-1] / np.sqrt(2 * np.pi)) for row in whitening)
         return (constant - squares / 2).sum()
 

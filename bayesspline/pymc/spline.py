@@ -442,7 +442,7 @@ class Spline:
         return np.exp(tensors.draws_of(idata, self._pooling_sd.name) * own)
 
     def _new_curves(self, idata: Any, amplitude: Floats, rng: np.random.Generator) -> Floats:
-        sd = pt.atleast_1d(self._polynomial_sd)
+        sd: Any = pt.atleast_1d(self._polynomial_sd)
         if self._correlation is not None and self._correlation.name not in idata.posterior:
             # In traces of format 1, the groups' levels and slopes are independent.
             sd = graph_replace(sd, {self._correlation: pt.zeros(self._correlation.type.shape)})

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from bayesspline.arrays import Floats, Ints
 from bayesspline.data.groups import Levels
 from bayesspline.terms.priors import Prior
@@ -67,6 +69,10 @@ class Setting:
         Whether the fit can check its size and enlarge it.
     lam_unit
         The user's lam that stands for a prior precision of Omega.
+    multiplied
+        Whether a numeric by= multiplies it.
+    select
+        Whether a smooth should be able to shrink to zero, unless its call says.
     """
 
     label: str
@@ -77,6 +83,8 @@ class Setting:
     grouped: bool = False
     refinable: bool = True
     lam_unit: float = 1.0
+    multiplied: bool = False
+    select: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +98,16 @@ class Term(ABC):
     ----------
     positional
         The names of the arguments of its call that have a value for each row.
+    optional
+        Those that may be left out, and any more that go by keyword alone.
+    is_noise
+        Whether it describes the noise, and adds nothing to the predictor. It reads ``groups=``
+        itself.
     """
 
     positional: ClassVar[tuple[str, ...]] = ("x",)
+    optional: ClassVar[tuple[str, ...]] = ()
+    is_noise: ClassVar[bool] = False
 
     label: str
     prior: Prior = field(repr=False)
@@ -141,6 +156,11 @@ class Term(ABC):
         return None
 
     @property
+    def flexible(self) -> "Flexible | None":
+        """The curve or surface that they describe, if they describe one."""
+        return None
+
+    @property
     def multiplier_unit(self) -> float:
         """What a numeric by= was divided by, so that its columns have a mean square of about 1."""
         return 1.0
@@ -161,6 +181,14 @@ class Term(ABC):
         """Draws of those coefficients that a reader wants to see, by name."""
         return {}
 
+    def reported(self, hyperparameters: list[tuple[str, Floats]]) -> list[tuple[str, Floats]]:
+        """The names and draws of its hyperparameters, as a reader should see them."""
+        return hyperparameters
+
+    def effects(self, coef: Floats) -> dict[str, Floats]:
+        """What a table of groups shows, from their draws, of shape (groups, columns, draws)."""
+        return {"intercept": coef[:, 0]} if self.width == 1 and not self.flexible else {}
+
     def references(self) -> Iterator[tuple[str, Any]]:
         """Each factor whose coefficients are differences from one level, and that level."""
         yield from ()
@@ -168,3 +196,54 @@ class Term(ABC):
     def notes(self, values: Values) -> Iterator[str]:
         """What a summary should say of the fitted rows."""
         yield from ()
+
+
+@dataclass(frozen=True, eq=False)
+class Flexible(Term):
+    """A curve or a surface, in a basis that can grow.
+
+    Attributes
+    ----------
+    distinct
+        The number of distinct points, beyond which more functions are of no use.
+    setting, options
+        What it was learnt with, less the rows.
+    growth
+        Its size, as a multiple of the first default.
+    """
+
+    # The share of its columns that it may use as degrees of freedom before it should grow.
+    cramped: ClassVar[float] = 0.75
+
+    distinct: int
+    setting: Setting
+    options: dict[str, Any]
+    growth: int
+
+    @property
+    def flexible(self) -> "Flexible":
+        return self
+
+    @property
+    @abstractmethod
+    def n_basis(self) -> Any:
+        """Its size, as the option of that name gives it."""
+
+    @property
+    def n_functions(self) -> int:
+        """The number of functions in its basis."""
+        return int(np.prod(self.n_basis))
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether it has a function for each distinct point."""
+        return self.n_functions >= self.distinct
+
+    @property
+    def has_default_size(self) -> bool:
+        """Whether the user left its size open."""
+        return all(self.options.get(key) is None for key in ("basis", "n_basis", "df"))
+
+    @abstractmethod
+    def positions(self, values: Values) -> Floats:
+        """A number for each row, which is close for neighbours and equal for ties."""

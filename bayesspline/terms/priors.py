@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import betaln
 
 from bayesspline.arrays import Floats
 from bayesspline.smoothing.priors import log_amplitude_prior
@@ -20,11 +21,10 @@ class Scale:
     Inference works with its log, theta, from `start`. It is reported per `unit`.
     """
 
-    start: ClassVar[float] = -0.5
-
     name: str
     prior_scale: float
     unit: float = 1.0
+    start: float = -0.5
 
     def log_prior(self, theta: Floats) -> Floats:
         """The prior density of theta."""
@@ -47,31 +47,61 @@ class Scale:
         return np.log(value)
 
 
+class SparseScale(Scale):
+    """A scale with much of its prior near zero, so that a term with no effect drops out.
+
+    Its square over `prior_scale`'s is beta prime (Armagan, Dunson and Clyde, 2011), with the
+    shapes 1/6 and 1/2. The half-Cauchy has 1/2 and 1/2.
+    """
+
+    @staticmethod
+    def _log_density(log_ratio: Any, softplus: Any) -> Any:
+        return np.log(2) - betaln(1 / 6, 1 / 2) + log_ratio / 3 - 2 / 3 * softplus
+
+    def log_prior(self, theta: Floats) -> Floats:
+        log_ratio = theta - np.log(self.prior_scale)
+        return np.asarray(self._log_density(log_ratio, np.logaddexp(0, 2 * log_ratio)))
+
+    def pymc(self, pm: Any, name: str) -> Any:
+        def log_density(sd: Any) -> Any:
+            log_ratio = pm.math.log(sd / self.prior_scale)
+            return self._log_density(log_ratio, pm.math.log1pexp(2 * log_ratio)) - pm.math.log(sd)
+
+        def draw(size: Any) -> Any:
+            share = pm.Beta.dist(1 / 6, 1 / 2, size=size)
+            return self.prior_scale * pm.math.sqrt(share / (1 - share))
+
+        options = {"default_transform": pm.distributions.transforms.log, "initval": 0.3}
+        return pm.CustomDist(name, dist=draw, logp=log_density, **options)
+
+
 @dataclass(frozen=True)
-class Correlation:
-    """A correlation, or a partial one, with a uniform prior. Its theta is Fisher's z."""
+class Uniform:
+    """A number with a uniform prior, such as a correlation, whose theta is then Fisher's z."""
 
     start: ClassVar[float] = 0.0
 
     name: str
+    low: float = -1.0
+    high: float = 1.0
 
     def log_prior(self, theta: Floats) -> Floats:
         return np.log(2) - 2 * np.logaddexp(theta, -theta)
 
     def value(self, theta: Floats) -> Floats:
-        return np.tanh(np.clip(theta, -10, 10))
+        return self.low + (self.high - self.low) * (1 + np.tanh(np.clip(theta, -10, 10))) / 2
 
     def reported(self, theta: Floats, unit: Floats) -> Floats:
         return self.value(theta)
 
     def pymc(self, pm: Any, name: str) -> Any:
-        return pm.Uniform(name, -1, 1)
+        return pm.Uniform(name, self.low, self.high)
 
     def theta(self, value: Floats) -> Floats:
-        return np.arctanh(value)
+        return np.arctanh(2 * (value - self.low) / (self.high - self.low) - 1)
 
 
-type Hyperparameter = Scale | Correlation
+type Hyperparameter = Scale | Uniform
 
 
 def cholesky(sds: Sequence[Any], partials: Sequence[Any]) -> Triangle:
@@ -112,6 +142,7 @@ class Prior:
     Their precisions are ``fixed + loadings @ scales**-2``. Where that leaves none, the coefficient
     is unpenalised: its prior is flat if the family allows, and else has the sd `weak_sd`.
     They are independent but for those in `correlated`, whose `correlations` go to `cholesky`.
+    `others` are hyperparameters of the term that govern no coefficient.
     """
 
     fixed: Floats
@@ -119,7 +150,8 @@ class Prior:
     loadings: Floats
     scales: tuple[Scale, ...] = ()
     correlated: tuple[int, ...] = ()
-    correlations: tuple[Correlation, ...] = ()
+    correlations: tuple[Uniform, ...] = ()
+    others: tuple[Uniform, ...] = ()
 
     @classmethod
     def weak(cls, weak_sd: Sequence[float] | Floats) -> "Prior":
@@ -137,7 +169,7 @@ class Prior:
         """This prior, with unknown correlations among some columns, which have these names."""
         names = list(columns.values())
         correlations = tuple(
-            Correlation(f"{label} {names[j]}-{name} {'partial ' if j else ''}correlation")
+            Uniform(f"{label} {names[j]}-{name} {'partial ' if j else ''}correlation")
             for i, name in enumerate(names)
             for j in range(i)
         )

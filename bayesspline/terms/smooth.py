@@ -17,7 +17,7 @@ from bayesspline.curves.sampled import SampledSpline
 from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, read_column
 from bayesspline.solvers.spectral.modes import Modes
-from bayesspline.terms.base import Inputs, Setting, Term, Values
+from bayesspline.terms.base import Flexible, Input, Inputs, Setting, Values
 from bayesspline.terms.priors import Prior, Scale
 
 _GROUP_SIZE, _REFINABLE_SIZE = 10, 20
@@ -43,24 +43,20 @@ def _distinct(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return points, np.bincount(place, weights)
 
 
-def _defined(x: Floats, label: str) -> Floats:
+def on_axis(axis: Axis, given: Input, label: str) -> Floats:
+    """An input of the term `label`, as numbers."""
+    x = axis.read(given.values, given.text)[1]
     if np.isnan(x).any():
-        raise ValueError(f"The x of {label} is undefined in some rows.")
+        raise ValueError(f"In {label}, {given.text} is undefined in some rows.")
     return x
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth(Term):
+class Smooth(Flexible):
     """``s(x)``. Its columns are the unpenalised functions of `modes`, and then the penalised ones.
 
     Attributes
     ----------
-    distinct
-        The number of distinct x, beyond which more functions are of no use.
-    setting, options
-        What it was learnt with, less the rows.
-    growth
-        Its size, as a multiple of the first default.
     unit
         What the columns are divided by, to allow for the size of what multiplies them.
     """
@@ -68,10 +64,6 @@ class Smooth(Term):
     x_label: str
     basis: Basis
     modes: Modes
-    distinct: int
-    setting: Setting
-    options: dict[str, Any]
-    growth: int = 1
     unit: float = 1.0
 
     @classmethod
@@ -84,13 +76,18 @@ class Smooth(Term):
         penalty: Any = None,
         period: Any = None,
         lam: float | None = None,
+        df: float | None = None,
     ) -> Self:
         if basis is not None and (n_basis is not None or period is not None):
             raise ValueError(
                 "In s(), basis= fixes the size and the period. Give them to the basis."
             )
         lam = None if lam is None else arguments.positive("lam", lam)
+        df = None if df is None else arguments.positive("df", df)
+        if df and (lam or setting.grouped):
+            raise ValueError("In s(), df= goes with neither lam= nor groups=.")
         options = {
+            "df": df,
             "n_basis": n_basis,
             "basis": basis,
             "penalty": penalty,
@@ -98,15 +95,17 @@ class Smooth(Term):
             "lam": lam,
         }
         x_label, given = setting.inputs["x"]
-        column = read_column(given, x_label)
-        axis = Axis.of(column)
-        x = _defined(axis.numbers(column), setting.label)
-        return cls._on(x, x_label, axis, setting, options, _default_size(setting))
+        axis = Axis.of(read_column(given, x_label))
+        x = on_axis(axis, setting.inputs["x"], setting.label)
+        size = max(_default_size(setting), round(3 * (df or 0)))
+        return cls.at(x, x_label, axis, setting, options, size)
 
     @classmethod
-    def _on(
+    def at(
         cls, x: Floats, x_label: str, axis: Axis, setting: Setting, options: Any, size: int
     ) -> Self:
+        """The curve for some numbers on an axis, with `size` functions unless `options` say."""
+        options = dict.fromkeys(["n_basis", "basis", "penalty", "period", "lam", "df"]) | options
         points, weights = _distinct(x, setting.weights)
         seen = weights > 0
         if len(points) < 2:
@@ -122,12 +121,20 @@ class Smooth(Term):
         prior = Prior.weak(np.full(len(penalised), _WEAK_SD))
         if options["lam"] is not None:
             prior = replace(prior, fixed=penalised * options["lam"] / modes.unit / setting.lam_unit)
+        elif options["df"] is not None:
+            least, most = np.sum(penalised == 0), min(len(penalised), seen.sum() - setting.center)
+            if not least < options["df"] < most:
+                raise ValueError(
+                    f"In {setting.label}, df must lie between {least} and {most}. For a straight "
+                    f"line, write {x_label} alone."
+                )
+            prior = replace(prior, fixed=penalised)
         elif penalised.any():
             amplitude = Scale(f"{setting.label} amplitude", setting.prior_scale)
             prior = prior.with_scale(amplitude, penalised)
         distinct = basis.ppform.distinct(points[seen])
         setting = replace(setting, inputs={}, weights=np.empty(0))
-        return cls(setting.label, prior, x_label, basis, modes, distinct, setting, options)
+        return cls(setting.label, prior, distinct, setting, options, 1, x_label, basis, modes)
 
     @cached_property
     def functions(self) -> Floats:
@@ -136,8 +143,7 @@ class Smooth(Term):
         return self.basis.space.expand(modes) / self.unit
 
     def read(self, inputs: Inputs) -> Values:
-        x = inputs["x"]
-        return Values(_defined(self.basis.axis.read(x.values, x.text)[1], self.label))
+        return Values(on_axis(self.basis.axis, inputs["x"], self.label))
 
     def columns(self, values: Values) -> Floats:
         return self.basis.ppform.evaluate(values.x, self.functions)
@@ -152,14 +158,13 @@ class Smooth(Term):
         return self
 
     @property
-    def is_saturated(self) -> bool:
-        """Whether it has a function for each distinct x."""
-        return self.basis.n_basis >= self.distinct
+    def n_basis(self) -> int:
+        return self.basis.n_basis
 
-    @property
-    def has_default_size(self) -> bool:
-        """Whether the user left its size open."""
-        return self.options["basis"] is None and self.options["n_basis"] is None
+    def positions(self, values: Values) -> Floats:
+        basis = self.basis
+        x = basis.ppform.wrap(values.x)
+        return np.round((x - basis.breaks[0]) / basis.period, 6) % 1 if basis.period else x
 
     def tail_columns(self, values: Values) -> Floats | None:
         tails = self.basis.tails
@@ -175,7 +180,7 @@ class Smooth(Term):
         if self.is_saturated or not self.has_default_size:
             return None
         setting, size = replace(self.setting, weights=weights), factor * self.basis.n_basis
-        larger = self._on(values.x, self.x_label, self.basis.axis, setting, self.options, size)
+        larger = self.at(values.x, self.x_label, self.basis.axis, setting, self.options, size)
         return replace(larger, growth=factor * self.growth)
 
     def sampled(self, stable: Floats, amplitude: Floats, seed: tuple[int, ...]) -> SampledSpline:
@@ -195,6 +200,7 @@ def _basis(
     penalty: Any,
     period: Any,
     lam: float | None,
+    df: float | None,
 ) -> Basis:
     """The basis that the options of s() ask for, with its knots."""
     if basis is not None:

@@ -9,8 +9,8 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.data.columns import read_numbers
 from bayesspline.data.groups import Levels, read_labels
-from bayesspline.terms.base import Inputs, Setting, Term, Values
-from bayesspline.terms.priors import Prior, Scale
+from bayesspline.terms.base import Flexible, Inputs, Setting, Term, Values
+from bayesspline.terms.priors import Prior, Scale, SparseScale
 
 if TYPE_CHECKING:
     from bayesspline.terms.smooth import Smooth
@@ -19,6 +19,7 @@ type Learner = Callable[[Setting], Term]
 
 # A numeric by= with from three up to this many whole values may be meant as a factor.
 _MOST_LEVELS = 12
+_MOST_CORRELATED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,18 @@ class Wrapper(Term):
         return self.inner.smooth
 
     @property
+    def flexible(self) -> Flexible | None:
+        return self.inner.flexible
+
+    @property
     def multiplier_unit(self) -> float:
         return self.inner.multiplier_unit
+
+    def reported(self, hyperparameters: list[tuple[str, Floats]]) -> list[tuple[str, Floats]]:
+        return self.inner.reported(hyperparameters)
+
+    def effects(self, coef: Floats) -> dict[str, Floats]:
+        return self.inner.effects(coef)
 
     def tail_columns(self, values: Values) -> Floats | None:
         return self.inner.tail_columns(values)
@@ -76,20 +87,39 @@ class Shrunk(Wrapper):
         term = cls(inner.label, inner.prior, inner, name, prior_scale)
         return replace(term, prior=term._prior_of(inner))
 
+    def _shrunk(self, inner: Term) -> list[int]:
+        return np.flatnonzero(inner.prior.unpenalised).tolist()
+
     def _prior_of(self, inner: Term) -> Prior:
         prior = inner.prior
-        for k in np.flatnonzero(prior.unpenalised).tolist():
+        for k in self._shrunk(inner):
             what = "sd" if inner.width == 1 else f"{inner.column_names[k]} sd"
             scale = Scale(f"{self.name} {what}", self.prior_scale)
             prior = prior.with_scale(scale, np.arange(inner.width) == k)
         return prior
 
 
+class Selected(Shrunk):
+    """``select=True``: all of a smooth can shrink to zero (Marra and Wood, 2011)."""
+
+    def _shrunk(self, inner: Term) -> list[int]:
+        assert inner.flexible is not None
+        # Without by=, a smooth keeps its level only if the model has no other.
+        keeps_level = not inner.flexible.setting.multiplied
+        free = super()._shrunk(inner)
+        return [k for k in free if not (keeps_level and inner.column_names[k] == "level")]
+
+    def _prior_of(self, inner: Term) -> Prior:
+        prior = super()._prior_of(inner)
+        return replace(prior, scales=tuple(SparseScale(**vars(one)) for one in prior.scales))
+
+
 @dataclass(frozen=True, eq=False)
 class Grouped(Wrapper):
     """A copy of a term for each group. The copies have one prior, which shrinks all of them.
 
-    What the term leaves unpenalised, such as its level and slope, has unknown correlations.
+    What the term leaves unpenalised, such as its level and slope, has unknown correlations, if
+    that is up to three columns.
     """
 
     groups: Levels
@@ -106,7 +136,7 @@ class Grouped(Wrapper):
     def _prior_of(self, inner: Term) -> Prior:
         assert isinstance(inner, Shrunk)
         free = np.flatnonzero(inner.inner.prior.unpenalised).tolist()
-        if len(free) < 2:
+        if not 2 <= len(free) <= _MOST_CORRELATED:
             return inner.prior
         return inner.prior.with_correlations(self.label, {k: inner.column_names[k] for k in free})
 
@@ -167,14 +197,14 @@ class ByNumber(By):
         if not unit:
             raise ValueError(f"In {setting.label}, {text} is zero in every row.")
         lam_unit = setting.lam_unit * unit**2
-        inner = learn(replace(setting, weights=squares, center=False, lam_unit=lam_unit))
+        inner = learn(replace(setting, weights=squares, center=False, lam_unit=lam_unit, multiplied=True))
         term = cls(setting.label, inner.prior, inner, text, unit)
         return replace(term, prior=term._prior_of(inner))
 
     def _prior_of(self, inner: Term) -> Prior:
         # A curve's amplitude is that of the whole product. Other scales are per unit of the column.
         scales = (replace(scale, unit=self.unit) for scale in inner.prior.scales)
-        return inner.prior if inner.smooth else replace(inner.prior, scales=tuple(scales))
+        return inner.prior if inner.flexible else replace(inner.prior, scales=tuple(scales))
 
     @property
     def multiplier_unit(self) -> float:
@@ -195,6 +225,9 @@ class ByNumber(By):
     def smooth(self) -> "Smooth | None":
         smooth = self.inner.smooth
         return smooth and replace(smooth, unit=self.unit)
+
+    def effects(self, coef: Floats) -> dict[str, Floats]:
+        return super().effects(coef / self.unit)
 
     def notes(self, values: Values) -> Iterator[str]:
         assert values.multiplier is not None

@@ -9,11 +9,10 @@ _RESERVED = "as|break|class|def|del|except|from|global|import|pass|raise|return|
 _AWKWARD = re.compile(rf"{_STRING}|`([^`]*)`|\b(?!as\.)({_RESERVED}|\w*[^\W\x00-\x7f]\w*)\b")
 _ENCODED = re.compile(r"_name_([0-9a-f]*)_")
 
-_NO_SURFACES = "A smooth is over one column. Use s(x) + s(z), or s(x, by=z)."
 _FUNCTIONS = {
-    "te": _NO_SURFACES,
-    "ti": _NO_SURFACES,
-    "t2": _NO_SURFACES,
+    "t2": "Write te(x, z), with groups= for a surface in each group.",
+    "corAR1": "Add the term ar(t).",
+    "corCAR1": "Add the term ar(t).",
     "ns": "For a natural spline, write s(x, basis=NaturalSpline(n_basis=5)), or cr(x, df=4).",
     "cbind": 'Put the successes before ~, and name their total with trials="n".',
     "ifelse": "Write np.where(test, yes, no).",
@@ -32,7 +31,7 @@ _OPTIONS = {
     ),
     "sp": "Write lam=.",
     "m": "Write penalty=.",
-    "fx": "For no penalty, write bs(x, df=5) or cr(x, df=5).",
+    "fx": "Write df=, or for no penalty cr(x, df=5).",
 }
 
 

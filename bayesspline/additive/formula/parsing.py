@@ -17,7 +17,8 @@ from formulaic.parser.algos.tokenize import tokenize
 from bayesspline.additive.formula import names
 from bayesspline.additive.formula.expressions import COMBINED, names_in
 from bayesspline.data import arguments
-from bayesspline.terms import TERMS
+from bayesspline.terms import OVERLOADS, TERMS
+from bayesspline.terms.base import Flexible, Term
 
 type Product = tuple[str, ...]
 
@@ -43,13 +44,14 @@ class Call:
     """
 
     name: str
+    kind: type[Term]
     source: str
     inputs: dict[str, Product]
     options: dict[str, str]
 
     def label(self, options: bool = False, quoted: bool = False) -> str:
         """Its name, such as "s(Time, groups=Chick)"."""
-        positional = TERMS[self.name].positional
+        positional = self.kind.positional
         parts = {key: ":".join(product) for key, product in self.inputs.items()}
         parts |= self.options if options else {}
         shown = (text if key in positional else f"{key}={text}" for key, text in parts.items())
@@ -160,7 +162,7 @@ def _sides(text: str) -> tuple[list[Product], list[Product]]:
         if kind == "operator" and "|" in word:
             raise ValueError(
                 "For (1 | g) write re(g), for (1 | a/b) re(a/b), and for (x | g) "
-                "s(x, groups=g, basis=Polynomial(1))."
+                "re(g, slopes=x)."
             )
         if kind in ("name", "python"):
             source = _python(word) if kind == "python" else names.identifier(word)
@@ -196,27 +198,30 @@ def _calls(source: str) -> Iterator[Call]:
     """A call, or one for each grouping that it names."""
     tree: Any = ast.parse(source, mode="eval").body
     name, text = tree.func.id, names.shown(source).replace(" @ ", ":")
-    positional = TERMS[name].positional
+    kind = OVERLOADS.get((name, len(tree.args)), TERMS[name])
+    positional, by_row = kind.positional, [*kind.positional, *kind.optional, *_WRAPPERS]
     if len(tree.args) > len(positional):
         raise ValueError(
             f"{text} has too many columns. For curves by group write s(x, groups=g), for a random "
-            "intercept and slope s(x, groups=g, basis=Polynomial(1)), and for a coefficient that "
-            "varies s(x, by=z)."
+            "intercept and slope re(g, slopes=x), and for a surface in three columns te(x, z, w)."
         )
     given = dict(zip(positional, tree.args, strict=False))
     given |= {keyword.arg: keyword.value for keyword in tree.keywords}
-    known = [*positional, *_WRAPPERS, *list(inspect.signature(TERMS[name].learn).parameters)[1:]]
+    known = [*by_row, *list(inspect.signature(kind.learn).parameters)[1:]]
+    known += ["select"] if issubclass(kind, Flexible) else []
     for key in given.keys() - known:
         hint = names.option_hint(key) or arguments.suggest(key, known)
         raise TypeError(f"{text} has the unexpected keyword argument {key!r}. {hint}")
-    for key in positional - given.keys():
-        raise TypeError(f"{text} needs a column, as in {name}({key}).")
+    needed = [key for key in positional if key not in kind.optional]
+    if needed - given.keys():
+        what = "a column" if len(needed) == 1 else "more columns"
+        raise TypeError(f"{text} needs {what}, as in {name}({', '.join(needed)}).")
     given = {key: node for key, node in given.items() if ast.unparse(node) != "None"}
     options = {key: ast.unparse(node) for key, node in given.items()}
     inputs: dict[str, Product] = {
-        key: (options.pop(key),) for key in (*positional, *_WRAPPERS) if key in options
+        key: (options.pop(key),) for key in by_row if key in options
     }
-    call = Call(name, source.replace(" @ ", ":"), inputs, options)
+    call = Call(name, kind, source.replace(" @ ", ":"), inputs, options)
     for key in inputs.keys() - _WRAPPERS:
         _refuse_colons(inputs[key][0])
     if "by" in inputs:

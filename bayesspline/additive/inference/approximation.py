@@ -111,14 +111,22 @@ class Approximation(ABC):
         """The prior of a predictor's coefficients."""
         return self.predictors[number].design.precision(self._model.split(theta)[number])
 
-    def _multiples(self, theta: Floats) -> Floats | float:
+    def multiples(self, theta: Floats) -> Floats | float:
         """What the quadratics are multiplied by."""
         return 1.0
+
+    def system(self, number: int, theta: Floats) -> GaussianSystem:
+        """The sums of products of a predictor's quadratics."""
+        return self.sites[number].system
+
+    def scores(self, number: int, residuals: Floats) -> Floats:
+        """The slopes of the rows' quadratics, which are independent if the model is right."""
+        return self.sites[number].weights * residuals
 
     def factors(self, number: int, theta: Floats) -> Factors:
         """The normal posterior of a predictor's coefficients."""
         prior = self.precision(number, theta)
-        return self.sites[number].system.factors(prior, self._multiples(theta))
+        return self.system(number, theta).factors(prior, self.multiples(theta))
 
     def noise_variance(self, factors: Factors) -> float:
         """What the covariance that some factors give is to be multiplied by."""
@@ -130,10 +138,10 @@ class Approximation(ABC):
         return sum((one.log_prior(values) for one, values in pairs), np.zeros(theta.shape[1]))
 
     def _log_likelihood(self, theta: Floats) -> Floats:
-        multiples = self._multiples(theta)
+        multiples = self.multiples(theta)
         totals = [
-            sites.system.totals(self.precision(number, theta), multiples)
-            for number, sites in enumerate(self.sites)
+            self.system(number, theta).totals(self.precision(number, theta), multiples)
+            for number in range(len(self.sites))
         ]
         return np.asarray(-np.sum(totals, axis=(0, 1)) / 2)
 
@@ -154,16 +162,15 @@ class Approximation(ABC):
 
     def degrees(self, number: int, theta: Floats) -> Floats:
         """The degrees of freedom of a predictor's coefficients, in the shape of their priors."""
-        system, prior = self.sites[number].system, self.precision(number, theta)
-        parts = system.in_parts(prior, self._multiples(theta))
+        system, prior = self.system(number, theta), self.precision(number, theta)
+        parts = system.in_parts(prior, self.multiples(theta))
         return np.hstack([factors.variances_and_degrees()[1] for _, factors in parts])
 
-    def widen(self, number: int, mode: Floats, degrees: Floats) -> float:
-        """Widen each weak prior that would flatten a strong effect. Returns the largest change."""
-        floor = self._floors[number]
-        return (
-            self.predictors[number].widen(floor, mode, degrees) if np.isfinite(floor).any() else 0.0
-        )
+    def adjust_priors(self, number: int, mode: Floats, degrees: Floats) -> bool:
+        """Widen weak priors that would flatten an effect, and hold any df. Returns if settled."""
+        predictor, floor = self.predictors[number], self._floors[number]
+        widened = predictor.widen(floor, mode, degrees) if np.isfinite(floor).any() else 0.0
+        return predictor.hold_df(degrees) < 0.01 and widened < 0.1
 
     def dispersion(self, number: int, residuals: Floats, df: float) -> tuple[float, float]:
         """Pearson's statistic over its degrees of freedom, and those, from working residuals."""

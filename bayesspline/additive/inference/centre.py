@@ -133,7 +133,7 @@ def find_centre(approximation: Approximation, start: Floats | None = None) -> Ce
     gains, last = np.ones(count), np.zeros(count)
     for _ in track(range(_STEPS), "Searching"):
         factors = [approximation.factors(k, theta[:, None]) for k in range(len(model.designs))]
-        widened = 0.0
+        settled = True
         centre, step = Centre(theta, np.zeros((count, count)), {}, [], []), np.zeros(count)
         for number, (own, at) in enumerate(zip(factors, places, strict=False)):
             mean, (variances, degrees) = own.mean()[:, 0], own.variances_and_degrees()
@@ -145,8 +145,8 @@ def find_centre(approximation: Approximation, start: Floats | None = None) -> Ce
             centre.slices |= {at[k]: one for k, one in slices.items()}
             centre.modes.append(mean)
             centre.degrees.append(degrees[:, 0])
-            widened = max(widened, approximation.widen(number, mean, degrees[:, 0]))
-        settled = approximation.improve(theta[:, None], factors) and widened < 0.1
+            settled &= approximation.adjust_priors(number, mean, degrees[:, 0])
+        settled &= approximation.improve(theta[:, None], factors)
         if sliced:
             heights = (
                 np.array([centre.slices[k](theta[k] + _OFFSETS) for k in sliced]) + _LOG_WIDTHS

@@ -22,7 +22,7 @@ from bayesspline.solvers.mixed.system import Factors
 
 ROUTE = "Markov chains in the coordinates of a Gaussian approximation"
 _CHAINS = 32
-# The lengths of the rounds of warm-up, after each of which but the last the coordinates are refitted.
+# The lengths of the rounds of warm-up. The coordinates are refitted between them.
 _WARM_UP = 6, 8, 12, 8
 # The degrees of freedom of the Student-t that the moves of the scores leave as it is.
 _NU = 6

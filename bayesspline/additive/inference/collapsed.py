@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesspline.additive.design import Matrix
 from bayesspline.additive.inference.approximation import possible
 from bayesspline.additive.inference.location_scale import LocationScale
 from bayesspline.additive.inference.merging import equal_rows
 from bayesspline.additive.inference.weighted import Weighed
+from bayesspline.additive.matrix import Matrix
 from bayesspline.additive.model import Specification
 from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices
@@ -69,19 +69,19 @@ class Collapsed(LocationScale):
     def _log_sds(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
         return ((rows, np.maximum(eta, self._least)) for rows, eta in super()._log_sds(coef))
 
-    def _given_noise(self, theta: Floats, coef: Floats) -> tuple[Factors, Floats]:
-        """The mean's posterior, and the log likelihood, for some coefficients of the noise."""
+    def _system_given(self, theta: Floats, coef: Floats) -> tuple[GaussianSystem, Floats]:
+        """The mean's sums of products, and the sum of the rows' log sds."""
         if self._by_class is None:
             eta = np.maximum(self.predictors[1].at_rows(coef), self._least)
-            system = self.mean.system(np.exp(-2 * (eta + self._log_sd)), self._y[:, 0])
-            log_sds = eta.sum(axis=0)
-        else:
-            matrix, counts, products = self._by_class
-            eta = np.maximum(matrix @ coef, self._least)
-            system, log_sds = (
-                GaussianSystem(self.mean.pattern, products @ np.exp(-2 * eta)),
-                counts @ eta,
-            )
+            weights = np.exp(-2 * (eta + self._log_sd))
+            return self.mean.system(weights, self._y[:, 0]), eta.sum(axis=0)
+        matrix, counts, products = self._by_class
+        eta = np.maximum(matrix @ coef, self._least)
+        return GaussianSystem(self.mean.pattern, products, mixing=np.exp(-2 * eta)), counts @ eta
+
+    def given_noise(self, theta: Floats, coef: Floats) -> tuple[Factors, Floats]:
+        """The mean's posterior, and the log likelihood, for some coefficients of the noise."""
+        system, log_sds = self._system_given(theta, coef)
         factors = system.factors(self.precision(0, theta))
         # Where the noise all but vanishes, rounding can leave a negative sum of squares.
         squares = np.where(factors.squares > 0, factors.squares, np.inf)
@@ -91,7 +91,7 @@ class Collapsed(LocationScale):
         coef, total, _ = self._draw(1, theta, rng)
         mean = rng.standard_normal((self.mean.design.size, len(total)))
         for part in slices(len(total), 32 * max(2**14 // self.mean.pattern.length, 1)):
-            factors, log_likelihood = self._given_noise(theta[:, part], coef[:, part])
+            factors, log_likelihood = self.given_noise(theta[:, part], coef[:, part])
             mean[:, part] = factors.coefficients(mean[:, part])
             total[part] += log_likelihood
         return possible(self.log_prior(theta) + total), [mean, coef]
@@ -113,22 +113,25 @@ class Collapsed(LocationScale):
     ) -> Weighed:
         (own,), (white,), (size, count) = factors, z, (self.mean.design.size, theta.shape[1])
         coef = own.coefficients(white)
-        given, total = self._given_noise(theta, coef)
+        given, total = self.given_noise(theta, coef)
         normals = np.zeros((size, self._probes.shape[1] + 2, count))
         normals[:, :-2] = self._probes
         normals[:, -1] = rng.standard_normal((size, count)) if rng else 0
         drawn = given.coefficients(normals)
         drawn[:, :-2] -= drawn[:, -2:-1]
-        gradient, wide = np.zeros(coef.shape), np.ascontiguousarray(drawn[:, :-1].reshape(size, -1))
-        for (rows, fitted), (_, matrix) in zip(
-            self.mean.fitted(wide), self.predictors[1].pieces(wide.shape[1]), strict=True
-        ):
-            fitted = fitted.reshape(len(fitted), -1, count)
-            squares = np.einsum("ijk,ijk->ik", fitted[:, :-1], fitted[:, :-1])
-            squares += (self._y[rows] - fitted[:, -1]) ** 2
-            eta = matrix @ coef
-            slopes = squares * np.exp(-2 * (eta + self._log_sd[rows])) - 1
-            matrix.add_transposed(np.where(eta > self._least, slopes, 0), gradient)
+        gradient = self._noise_gradient(theta, coef, np.ascontiguousarray(drawn[:, :-1]))
         ratio, slope = self._prior_over_normal(own, white, coef)
         log_weights = possible(self.log_prior(theta) + total + ratio)
         return Weighed([drawn[:, -1], coef], log_weights, [own.whiten(gradient - slope) + white])
+
+    def _noise_gradient(self, theta: Floats, coef: Floats, probes: Floats) -> Floats:
+        """That of the log likelihood, from the mean's deviations and, after them, its mean."""
+        gradient, wide = np.zeros(coef.shape), probes.reshape(len(probes), -1)
+        pieces = self.predictors[1].pieces(wide.shape[1])
+        for (rows, fitted), (_, matrix) in zip(self.mean.fitted(wide), pieces, strict=True):
+            residuals = fitted.reshape(len(fitted), *probes.shape[1:])
+            residuals[:, -1] -= self._y[rows]
+            squares, eta = np.einsum("ijk,ijk->ik", residuals, residuals), matrix @ coef
+            slopes = squares * np.exp(-2 * (eta + self._log_sd[rows])) - 1
+            matrix.add_transposed(np.where(eta > self._least, slopes, 0), gradient)
+        return gradient

@@ -51,7 +51,7 @@ class Conjugate(Approximation):
         return np.asarray(-(log_det + self._dof * np.log(self._above_rounding(squares))) / 2)
 
     def _log_likelihood(self, theta: Floats) -> Floats:
-        return self._integrated(*self.sites[0].system.totals(self.precision(0, theta)))
+        return self._integrated(*self.system(0, theta).totals(self.precision(0, theta)))
 
     def propose(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
         if self.draws_each == 2 or self.mean.design.size > _AT_ONCE:
@@ -64,7 +64,7 @@ class Conjugate(Approximation):
         size, pairs, count = self.mean.design.size, self.draws_each // 2, theta.shape[1]
         coef, noise = np.empty((size, count, pairs, 2)), np.empty((1, count, pairs, 2))
         log_likelihood = np.empty(count)
-        for part, factors in self.sites[0].system.in_parts(self.precision(0, theta)):
+        for part, factors in self.system(0, theta).in_parts(self.precision(0, theta)):
             log_likelihood[part] = self._integrated(factors.log_det, factors.squares)
             shape = pairs, len(factors.squares)
             sigma = np.sqrt(self._above_rounding(factors.squares) / rng.chisquare(self._dof, shape))

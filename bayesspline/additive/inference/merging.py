@@ -28,10 +28,9 @@ def merged(
     response = model.response
     if model.family.conjugate or len(response.y) < _MANY:
         return model, covariates
-    (read,) = covariates
-    tie = equal_rows(read, response.y, response.size)
+    tie = equal_rows([values for read in covariates for values in read], response.y, response.size)
     if tie is None:
         return model, covariates
     first, frequency = np.unique(tie, return_index=True)[1], np.bincount(tie, response.frequency)
     fewer = replace(response, y=response.y[first], size=response.size[first], frequency=frequency)
-    return replace(model, response=fewer), [[values[first] for values in read]]
+    return replace(model, response=fewer), [[values[first] for values in read] for read in covariates]

@@ -79,7 +79,7 @@ def _add_predictor(predictor: Predictor, scales: list[Any], noise: Any, name: st
         rest = (scaled | bool(term.levels)) & ~last & ~correlated
         if parts := [part for part in (last, rest, correlated) if part.any()]:
             coef = add(
-                term.label, [places[..., part] for part in parts], design.partials(k, scales)
+                term.label, [places[..., part] for part in parts], design.values_of(prior.correlations, scales)
             )
             own = np.hstack([columns[:, part] for part in parts])
             eta += own @ coef if values.codes is None else (own * coef[values.codes]).sum(axis=1)
@@ -103,17 +103,23 @@ def build(model: Specification, covariates: Sequence[Sequence[Values]]) -> pm.Mo
         noise = pm.math.exp(pm.Flat("log_noise")) if model.conjugate else 1.0
         eta = model.unit * _add_predictor(mean, scales[0], noise, _COEFS[0])
         eta += model.centre + mean.offset
+        named = zip(model.constant_parameters, model.parameter_values(scales[-1]), strict=True)
+        parameters = [pm.Deterministic(one.name, value) for one, value in named]
         if others:
-            log_sd = _add_predictor(others[0], scales[1], 1.0, _COEFS[1]) + others[0].offset
-            parameters = [model.sigma_unit * pt.exp(log_sd)]
-        else:
-            own = [model.sigma_unit * noise] if model.conjugate else scales[-1]
-            parameters = [
-                pm.Deterministic(parameter.name, parameter.value(scale))
-                for parameter, scale in zip(family.parameters, own, strict=True)
-            ]
+            log_scale = _add_predictor(others[0], scales[1], 1.0, _COEFS[1]) + others[0].offset
+            parameters.insert(0, family.parameters[0].value(model.sigma_unit * pt.exp(log_scale)))
+        elif model.conjugate:
+            parameters = [pm.Deterministic("sigma", model.sigma_unit * noise)]
+        if k := mean.design.serial:
+            # Each row's density is that given the row before it.
+            series, (sigma,) = mean.design.series(mean.covariates), parameters
+            (correlation,) = mean.design.values_of(mean.design.terms[k].prior.others, scales[0])
+            carried = correlation**series.finite_gaps * np.isfinite(series.gaps)
+            sd = family.normal_sd(response.size, sigma)
+            eta += carried * sd * ((response.y - eta) / sd)[series.previous]
+            parameters = [sigma * pt.sqrt(1 - carried**2)]
         distribution, given = family.pymc(pm, response.size, eta, *parameters)
-        y: Any = response.y.astype(family.dtype)
+        y: Any = family.observed(response.y)
         distribution("y", **given, observed=y)
         if (response.frequency != 1).any():
             densities = pm.logp(distribution.dist(**given), y)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesspline.additive.design import Design, Matrix
+from bayesspline.additive.design import Design
+from bayesspline.additive.matrix import Matrix
 from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
 from bayesspline.solvers.mixed.products import Pattern
@@ -104,7 +105,8 @@ class Predictor:
         )
         raise ValueError(
             "These terms are collinear, so their effects cannot be told apart: "
-            f"{', '.join(names)}. Drop one. A smooth already holds the straight line in its x."
+            f"{', '.join(names)}. Drop one. A smooth already holds the straight line in its x, and te() "
+            "holds the curves in its margins, which ti() leaves out."
         )
 
     def widen(self, floor: Floats, mean: Floats, degrees: Floats) -> float:
@@ -119,3 +121,18 @@ class Predictor:
         change = np.abs(np.log(sd[weak] / self.design.weak_sd[weak])).max(initial=0.0)
         self.design = replace(self.design, weak_sd=sd)
         return float(change)
+
+    def hold_df(self, degrees: Floats) -> float:
+        """Move each fixed precision towards the df that its smooth asks for. Returns the change."""
+        design, largest = self.design, 0.0
+        for k, term in enumerate(design.terms):
+            if term.flexible and (df := term.flexible.options.get("df")):
+                slots, logs = design.slots(k), np.linspace(-6, 6, 241)
+                penalised = design.fixed[slots] > 0
+                own = degrees[slots[penalised], None].clip(1e-12, 1 - 1e-12)
+                totals = np.sum(own / (own + np.exp(logs) * (1 - own)), axis=0)
+                change = np.interp(degrees[slots[~penalised]].sum() - df, -totals, logs)
+                fixed = self.design.fixed.copy()
+                fixed[slots] *= np.exp(change)
+                self.design, largest = replace(self.design, fixed=fixed), max(largest, abs(change))
+        return float(largest)

@@ -12,8 +12,10 @@ from bayesspline.additive.inference.approximation import Approximation
 from bayesspline.additive.inference.centre import Centre, find_centre
 from bayesspline.additive.inference.collapsed import Collapsed
 from bayesspline.additive.inference.conjugate import Conjugate
+from bayesspline.additive.inference.dispersed import Dispersed
 from bayesspline.additive.inference.location_scale import LocationScale
 from bayesspline.additive.inference.matched import Matched
+from bayesspline.additive.inference.serial import SerialCollapsed, SerialConjugate
 from bayesspline.additive.model import Specification
 from bayesspline.arrays import Floats
 from bayesspline.basis.base import MAX_SIZE
@@ -23,8 +25,8 @@ from bayesspline.terms.base import Term, Values
 # A default basis grows to at most this many times its first size.
 _MOST_GROWTH = 16
 # Shares of a basis's columns that a curve uses as degrees of freedom: few enough to go back to it,
-# enough to enlarge it, and enough to say so where it cannot be enlarged.
-_ROOMY, _CRAMPED, _FULL = 0.5, 0.75, 0.9
+# and enough to say so where it cannot be enlarged. Both count in the share at which it should grow.
+_ROOMY, _FULL = 2 / 3, 1.2
 # Residuals that run together by this many sds are more than chance.
 _CLEAR = 3.5
 # A variance this many times the family's makes intervals a fifth too narrow.
@@ -44,14 +46,11 @@ def runs(term: Term, values: Values, scores: Floats) -> tuple[float, float]:
     within each group, over its own estimate of its sd. No score meets itself or one at the same x,
     so neither overdispersion nor an outlier can make it large.
     """
-    assert term.smooth is not None
-    basis = term.smooth.basis
+    assert term.flexible is not None
     if values.multiplier is not None:
         used = np.flatnonzero(values.multiplier)
         scores, values = (scores * values.multiplier)[used], values[used]
-    x = basis.ppform.wrap(values.x)
-    if basis.period:
-        x = np.round((x - basis.breaks[0]) / basis.period, 6) % 1
+    x = term.flexible.positions(values)
     order = np.argsort(x) if values.codes is None else np.lexsort((x, values.codes))
     group = np.zeros(len(x), np.int8) if values.codes is None else values.codes[order]
     starts = np.flatnonzero(np.append(True, (np.diff(x[order]) != 0) | (np.diff(group) != 0)))
@@ -62,7 +61,7 @@ def runs(term: Term, values: Values, scores: Floats) -> tuple[float, float]:
     sums, squares = (np.append(0.0, np.cumsum(pooled**power)) for power in (1, 2))
     each = float(np.bincount(group)[group].mean())
     best, window = (0.0, 0.0), 1
-    while window * basis.n_basis < each:
+    while window * term.flexible.n_functions < each:
         last = np.minimum(places + window, ends)
         variance = pooled**2 @ (squares[last] - squares[1:])
         z = pooled @ (sums[last] - sums[1:]) / np.sqrt(max(variance, 1e-300))
@@ -73,7 +72,9 @@ def runs(term: Term, values: Values, scores: Floats) -> tuple[float, float]:
 def approximate(model: Specification, covariates: Sequence[Sequence[Values]]) -> Approximation:
     """The approximation that suits a model."""
     if not model.family.conjugate:
-        return Matched(model, covariates)
+        return (Matched if len(model.designs) == 1 else Dispersed)(model, covariates)
+    if model.designs[0].serial:
+        return (SerialConjugate if model.conjugate else SerialCollapsed)(model, covariates)
     if model.conjugate:
         return Conjugate(model, covariates)
     collapsed = Collapsed.is_affordable(model, covariates)
@@ -91,7 +92,7 @@ class _Check(NamedTuple):
 
     def uses(self, share: float) -> bool:
         """Whether the curve itself, and not the noise, takes up more than a share of the basis."""
-        return self.df > share * self.term.width and (self.strict or self.z > _CLEAR)
+        return self.df > share * _room(self.term) and (self.strict or self.z > _CLEAR)
 
 
 @dataclass
@@ -131,8 +132,8 @@ class Candidate:
             smooths = {}
             for k, term in enumerate(design.terms):
                 self.df[number, k] = df = degrees[design.slots(k)].sum() / len(term.levels or [0])
-                full = df > _FULL * term.width and not term.prior.unpenalised.all()
-                if term.smooth and not term.smooth.is_saturated and (full or _may_grow(term)):
+                full = df > _FULL * _room(term) and not term.prior.unpenalised.all()
+                if term.flexible and not term.flexible.is_saturated and (full or _may_grow(term)):
                     smooths[k] = term
             scores = None
             dispersion = 1.0, 1.0
@@ -140,7 +141,7 @@ class Candidate:
                 mode = centre.modes[number]
                 residuals = sites.target - predictor.at_rows(mode[:, None])[:, 0]
                 dispersion = approximation.dispersion(number, residuals, degrees.sum())
-                scores = sites.weights * residuals
+                scores = approximation.scores(number, residuals)
             self.dispersion = self.dispersion if number else dispersion
             for k, term in smooths.items():
                 strict, evidence = dispersion[0] < _OVERDISPERSED, (0.0, 0.0)
@@ -162,7 +163,7 @@ class Candidate:
                 if place[0] == number and _may_grow(check.term)
             }
             least = max([2 * _CLEAR, *(check.z for check in checks.values())]) / 2
-            factors = {place: 2 for place, check in checks.items() if check.uses(_CRAMPED)}
+            factors = {place: 2 for place, check in checks.items() if check.uses(1)}
             for place, check in checks.items():
                 if check.z > least:
                     factors[place] = 4 if check.functions > 4 * check.term.width else 2
@@ -174,13 +175,13 @@ class Candidate:
         """What a summary should say of the sizes, and of the dispersion."""
         model = self.approximation.model
         for (number, _), check in self.checks.items():
-            smooth = check.term.smooth
+            smooth = check.term.flexible
             assert smooth is not None
             if check.uses(_FULL):
                 name = model.designs[number].prefix + check.term.label
                 yield (
                     f"The basis of {name} may be too small. Give it a larger n_basis than "
-                    f"{smooth.basis.n_basis}."
+                    f"{smooth.n_basis}."
                 )
         (ratio, dof), family = self.dispersion, model.family
         remedy = family.overdispersion_remedy(model.response.size)
@@ -191,8 +192,13 @@ class Candidate:
             )
 
 
+def _room(term: Term) -> float:
+    """The degrees of freedom beyond which a basis is too small."""
+    return term.width * (term.flexible.cramped if term.flexible else np.inf)
+
+
 def _may_grow(term: Term) -> bool:
-    smooth = term.smooth
+    smooth = term.flexible
     return smooth is not None and smooth.has_default_size and smooth.growth < _MOST_GROWTH
 
 
@@ -233,8 +239,8 @@ def choose_sizes(
         larger = dict(terms)
         for (number, k), factor in candidate.factors().items():
             term = tried[number, k][-1]
-            assert term.smooth is not None
-            factor = min(factor, _MOST_GROWTH // term.smooth.growth)
+            assert term.flexible is not None
+            factor = min(factor, _MOST_GROWTH // term.flexible.growth)
             refined = term.refined(covariates[number][k], weights, factor)
             if refined and _has_room(model, larger | {(number, k): refined}, n_draws):
                 larger[number, k] = refined
@@ -248,7 +254,7 @@ def choose_sizes(
     needed = {}
     for place, term in terms.items():
         df = candidate.df[place]
-        needed[place] = next((one for one in tried[place] if df < _ROOMY * one.width), term)
+        needed[place] = next((one for one in tried[place] if df < _ROOMY * _room(one)), term)
     if needed == terms:
         return candidate
     if all(term is tried[place][0] for place, term in needed.items()):

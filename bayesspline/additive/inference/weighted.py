@@ -35,7 +35,8 @@ class Weighted(Approximation):
 
     latent: tuple[int, ...] = (0,)
     _dtype: Any = np.float64
-    _negligible = False
+    # If the weights are not needed, how the quadratics' error depends on the family's parameters.
+    _misfit: Floats | None = None
 
     @abstractmethod
     def _row_terms(
@@ -59,7 +60,7 @@ class Weighted(Approximation):
         value: bool = True,
         slopes: bool = False,
     ) -> tuple[Floats, list[Floats]]:
-        """The true log likelihood if `value`, and with `slopes` its gradient in the coefficients."""
+        """The true log likelihood if `value`, and if `slopes` its gradient in the coefficients."""
         count, parameters = theta.shape[1], self._parameters(theta)
         total = np.zeros(count) + (self._log_constant(parameters) if value else 0.0)
         coefs, parameters = (
@@ -91,7 +92,7 @@ class Weighted(Approximation):
         z: list[Floats],
         rng: np.random.Generator | None,
     ) -> Weighed:
-        """The state at the z of the `latent` predictors. With no `rng`, only its gradients count."""
+        """The state at the `latent` predictors' z. With no `rng`, only its gradients count."""
         coefs = [own.coefficients(white) for own, white in zip(factors, z, strict=True)]
         total, gradients = self._likelihood(theta, coefs, self._dtype, rng is not None, slopes=True)
         for k, own in enumerate(factors):
@@ -102,10 +103,10 @@ class Weighted(Approximation):
     def _draw(
         self, number: int, theta: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
-        """Draws of coefficients, their log prior over their normal, and the quadratics' evidence."""
-        system, count = self.sites[number].system, theta.shape[1]
+        """Coefficients, their log prior over their normal, and the quadratics' evidence."""
+        system, count = self.system(number, theta), theta.shape[1]
         coef, (ratio, evidence) = np.empty((system.pattern.size, count)), np.empty((2, count))
-        for part, factors in system.in_parts(self.precision(number, theta), self._multiples(theta)):
+        for part, factors in system.in_parts(self.precision(number, theta), self.multiples(theta)):
             z = rng.standard_normal((len(coef), len(factors.squares)))
             coef[:, part] = own = factors.coefficients(z)
             ratio[part] = self._prior_over_normal(factors, z, own)[0]
@@ -119,26 +120,38 @@ class Weighted(Approximation):
         coefs, ratios, evidences = zip(*drawn, strict=True)
         return list(coefs), np.sum(ratios, axis=0), np.sum(evidences, axis=0)
 
+    def _powers(self, theta: Floats) -> Floats:
+        """The terms of a quadratic in the family's hyperparameters."""
+        own = np.vstack([np.ones(theta.shape[1]), self._model.split(theta - self._typical)[-1]])
+        first, second = np.tril_indices(len(own))
+        return np.asarray(own[first] * own[second])
+
     def propose(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
         coefs, ratio, evidence = self._draw_all(theta, rng)
-        if not self._negligible:
+        if self._misfit is None:
             evidence = ratio + self._likelihood(theta, coefs, self._dtype)[0]
+        else:
+            evidence += self._misfit @ self._powers(theta)
         return possible(self.log_prior(theta) + evidence), coefs
 
     def check_quadratics(self, theta: Floats, rng: np.random.Generator) -> None:
         """See whether the weights are needed at all, and if so whether single precision will do."""
-        many = len(self._base) >= _MANY_ROWS and not self._parameters(theta)
+        self._typical = theta.mean(axis=1, keepdims=True)
+        powers = self._powers(theta)
+        many = len(self._base) >= _MANY_ROWS and 3 * len(powers) <= theta.shape[1]
         theta = theta if many else theta[:, :8]
         coefs, ratio, evidence = self._draw_all(theta, rng)
         exact = self._likelihood(theta, coefs, np.float64)[0]
-        error = np.std(exact + ratio - evidence)
-        if many and error < _NEGLIGIBLE:
-            self._negligible = True
-            self.route = (
-                f"a Gaussian approximation, whose log density is off by an sd of {error:.2g}, with "
-                "importance sampling over the scales"
-            )
-            return
+        if many and np.isfinite(gaps := exact + ratio - evidence).all():
+            misfit = np.linalg.lstsq(powers.T, gaps - gaps.mean())[0]
+            error = np.std(gaps - misfit @ powers, ddof=len(powers))
+            if error < _NEGLIGIBLE:
+                self._misfit = misfit
+                self.route = (
+                    f"a Gaussian approximation, whose log density is off by an sd of {error:.2g}, "
+                    "with importance sampling over the scales"
+                )
+                return
         rounded = self._likelihood(theta[:, :8], [coef[:, :8] for coef in coefs], np.float32)[0]
         if np.ptp(rounded - exact[:8]) < _ROUNDING:
             self._dtype = np.float32

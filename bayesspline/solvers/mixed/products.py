@@ -89,7 +89,7 @@ class Pattern:
         """Add some rows' products, with a column for each column of `weights`."""
         stride, width = self.shared + 1, rows.dense.shape[1]
         square = products[: stride**2].reshape(stride, stride, -1)
-        if weights.shape[1] == 1:
+        if weights.shape[1] == 1 and weights.min() >= 0:
             root = np.sqrt(weights)
             weighted, y_weighted = rows.dense * root, y * root[:, 0]
             square[:width, :width, 0] += weighted.T @ weighted

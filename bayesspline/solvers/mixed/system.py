@@ -140,11 +140,13 @@ class GaussianSystem:
 
     Its methods' `weights` multiply them, with one for each prior. If there is an `origin`, y is
     less the fit of those shared coefficients, which keeps the digits of a tiny sum of squares.
+    If there is `mixing`, each prior's sums are `products` times its column of that.
     """
 
     pattern: Pattern
     products: Floats
     origin: Floats | None = None
+    mixing: Floats | None = None
 
     @property
     def shared(self) -> Floats:
@@ -179,7 +181,11 @@ class GaussianSystem:
             penalty = _padded(np.vstack([-slope, self.origin @ slope]))
             shared = np.vstack([shared[0], row]), np.vstack([shared[1], penalty])
         entries = *shared, places[is_own] - pattern.shared, values[is_own]
-        products = self.products if self.products.shape[1] == 1 else _padded(self.products[:, part])
+        if self.mixing is not None:
+            products = self.products @ _padded(self.mixing[:, part])
+        else:
+            shared_by_all = self.products.shape[1] == 1
+            products = self.products if shared_by_all else _padded(self.products[:, part])
         weights = _padded((weights * np.ones(len(prior.log_det)))[part])
         out = arrow.factorise(products, *pattern.arguments, weights, entries, room, keep)
         out = out[:, : len(log_det)]
@@ -191,9 +197,8 @@ class GaussianSystem:
         pattern = self.pattern
         stride = pattern.shared + 1
         room = _room(1, stride**2 + (stride + pattern.own) * pattern.own)
-        parts = slices(
-            len(prior.log_det), LANES * math.ceil(_AT_A_TIME / LANES / (pattern.cost + 1))
-        )
+        size = _AT_A_TIME / (pattern.cost + 1) if self.mixing is None else _HELD / pattern.length
+        parts = slices(len(prior.log_det), LANES * math.ceil(size / LANES))
         return np.hstack(
             [
                 self._factorise(prior, weights, part, room, False)

@@ -1,0 +1,136 @@
+"""Gaussian noise that is correlated in time.
+
+Its precision Q is tridiagonal, so X'QX is a weighted sum of the squares of the rows, and of the
+differences between neighbours. The weights are Q's row sums, and minus its off-diagonal entries.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import BarycentricInterpolator
+
+from bayesspline.additive.inference.approximation import Approximation
+from bayesspline.additive.inference.collapsed import Collapsed
+from bayesspline.additive.inference.conjugate import Conjugate
+from bayesspline.arrays import Floats
+from bayesspline.progress import slices, track
+from bayesspline.solvers.mixed.products import Rows
+from bayesspline.solvers.mixed.system import Factors, GaussianSystem
+from bayesspline.terms.serial import Series
+
+_ROWS = 2**12
+# For each unit in the range of the log gaps, so many nodes give about eight digits.
+_NODES = 5
+
+
+class Serial(Approximation):
+    """The weights are smooth in the log of a gap, so sums at a few gaps serve all correlations."""
+
+    _correlation = np.array([0.5])
+    _expansion: tuple[Floats, Floats] | None = None
+
+    @cached_property
+    def series(self) -> Series:
+        """The order of the rows."""
+        return self.mean.design.series(self.mean.covariates)
+
+    def correlation(self, theta: Floats) -> Floats:
+        """That at the median gap."""
+        return self.mean.design.correlation(theta)
+
+    @cached_property
+    def _interpolation(self) -> tuple[Floats, Floats]:
+        """Some gaps, and the shares of each in the rows' own. A first row has none."""
+        linked, logs = np.isfinite(self.series.gaps), np.log(self.series.finite_gaps).round(9)
+        nodes = np.unique(logs[linked])
+        count = math.ceil(_NODES * np.ptp(nodes)) + 5
+        if len(nodes) <= count:
+            shares = logs[:, None] == nodes
+        else:
+            nodes = nodes[0] + np.ptp(nodes) * (1 + np.polynomial.chebyshev.chebpts2(count)) / 2
+            interpolator = BarycentricInterpolator(nodes, np.eye(count), rng=0)
+            shares = np.vstack([interpolator(logs[rows]) for rows in slices(len(logs), _ROWS)])
+        return np.exp(nodes)[:, None], 1.0 * shares * linked[:, None]
+
+    @cached_property
+    def _counts(self) -> Floats:
+        return np.asarray(self._interpolation[1].sum(axis=0))
+
+    def _squares(self, weights: Floats, scale: Floats, differences: bool) -> Floats:
+        """The sums of products of the rows times `scale`, or of their differences."""
+        mean, target = self.mean, self.sites[0].target * scale
+        products = np.zeros((mean.pattern.length, weights.shape[1]))
+        for part in track(slices(len(scale), _ROWS), "Reading rows"):
+            rows, y = self._scaled(np.arange(part.start, part.stop), scale), target[part]
+            if differences:
+                previous = self.series.previous[part]
+                before, y = self._scaled(previous, scale), y - target[previous]
+                rows = rows._replace(dense=rows.dense - before.dense, own=rows.own - before.own)
+            mean.pattern.add(products, rows, y, np.ascontiguousarray(weights[part]))
+        return products
+
+    def _scaled(self, places: np.ndarray, scale: Floats) -> Rows:
+        rows = self.mean.design.matrix(self.mean.covariates, places).filled(self.mean.pattern)
+        scale = scale[places, None]
+        return rows._replace(dense=rows.dense * scale, own=rows.own * scale)
+
+    def system(self, number: int, theta: Floats) -> GaussianSystem:
+        if number:
+            return super().system(number, theta)
+        (gaps, shares), weights = self._interpolation, self.sites[0].weights
+        if self._expansion is None or self._expansion[0] is not weights:
+            scale, both = np.sqrt(weights), shares + self.series.of_following(shares)
+            levels = self._squares(both, scale, False)
+            steps = self._squares(shares / self.series.finite_gaps[:, None], scale, True)
+            self._expansion = weights, np.hstack([self.sites[0].system.products, levels, steps])
+        carried = self.correlation(theta) ** gaps
+        parts = np.ones(theta.shape[1]), -carried / (1 + carried), gaps * carried / (1 - carried**2)
+        return GaussianSystem(self.mean.pattern, self._expansion[1], mixing=np.vstack(parts))
+
+    def log_prior(self, theta: Floats) -> Floats:
+        """With it, the noise's normalising constant, which no coefficient affects."""
+        rates = 2 * self._interpolation[0] * np.log(self.correlation(theta))
+        return super().log_prior(theta) - self._counts @ np.log(-np.expm1(rates)) / 2
+
+    def scores(self, number: int, residuals: Floats) -> Floats:
+        if number:
+            return super().scores(number, residuals)
+        noise = (np.sqrt(self.sites[0].weights) * residuals)[:, None]
+        return self.series.innovations(noise, self._correlation)[:, 0]
+
+
+class SerialConjugate(Serial, Conjugate):
+    """With one sigma."""
+
+    def improve(self, centre: Floats, factors: list[Factors]) -> bool:
+        self._correlation = self.correlation(centre)
+        return True
+
+
+class SerialCollapsed(Serial, Collapsed):
+    """With a predictor for the log sd."""
+
+    def improve(self, centre: Floats, factors: list[Factors]) -> bool:
+        self._correlation = self.correlation(centre)
+        return super().improve(centre, factors)
+
+    def _system_given(self, theta: Floats, coef: Floats) -> tuple[GaussianSystem, Floats]:
+        eta, series = np.maximum(self.predictors[1].at_rows(coef), self._least), self.series
+        scale, ones = np.exp(-eta - self._log_sd), np.ones(len(eta))
+        diagonal, beside = series.precision(self.correlation(theta))
+        beside *= scale * scale[series.previous]
+        sums = diagonal * scale**2 - beside - series.of_following(beside)
+        products = self._squares(sums, ones, False) + self._squares(beside, ones, True)
+        return GaussianSystem(self.mean.pattern, products), eta.sum(axis=0)
+
+    def _noise_gradient(self, theta: Floats, coef: Floats, probes: Floats) -> Floats:
+        eta, gradient = self.predictors[1].at_rows(coef), np.zeros(coef.shape)
+        noise = self.mean.at_rows(probes.reshape(len(probes), -1)).reshape(-1, *probes.shape[1:])
+        noise[:, -1] -= self._y
+        noise *= np.exp(-np.maximum(eta, self._least) - self._log_sd)[:, None]
+        squares = np.einsum("ijk,ijk->ik", noise, self.series.solve(noise, self.correlation(theta)))
+        slopes = np.where(eta > self._least, squares - 1, 0)
+        for rows, matrix in self.predictors[1].pieces(coef.shape[1]):
+            matrix.add_transposed(slopes[rows], gradient)
+        return gradient

@@ -1,0 +1,63 @@
+"""Which of a model's terms a prediction uses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesspline.additive.design import Covariates, Design
+from bayesspline.additive.learning import find
+from bayesspline.additive.model import Specification
+
+
+def read_names(designs: Sequence[Design], exclude: Any) -> set[str]:
+    """The names, as in the summary, of one term or several, as a user wrote them."""
+    known: dict[str, list[str]] = {}
+    for design in designs:
+        known |= {design.prefix + name: [] for name in design.ordinary.owners if name != "1"}
+        for term, source in zip(design.terms[1:], design.sources[1:], strict=True):
+            known[design.prefix + term.label] = []
+            known[design.prefix + source.label] = [design.prefix + source.typed]
+    names = [exclude] if isinstance(exclude, str) else exclude or []
+    return {find(name, known, "A term in exclude") for name in names}
+
+
+class Selection(NamedTuple):
+    """Whether each of a design's terms is kept, and each of the ordinary term's columns."""
+
+    design: Design
+    kept: list[bool]
+    ordinary: list[bool]
+
+    @classmethod
+    def of(cls, design: Design, excluded: set[str], groups: bool, noise: bool) -> "Selection":
+        """All but some terms by name, and perhaps but the random ones and the noise."""
+        kept = [
+            not {design.prefix + term.label, design.prefix + source.label} & excluded
+            and (noise and groups if term.is_noise and "groups" in source.inputs else True)
+            and (noise or not term.is_noise)
+            and (groups or not term.is_random)
+            for term, source in zip(design.terms, design.sources, strict=True)
+        ]
+        owners = design.ordinary.owners
+        return cls(design, kept, [design.prefix + name not in excluded for name in owners])
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of a table that matter."""
+        inputs = self.design.sources[0].inputs
+        products = compress(self.design.ordinary.products, self.ordinary)
+        ordinary = [name for one in products for text in one for name in inputs[text].columns]
+        return ordinary + self.design.columns([False, *self.kept[1:]])
+
+    def read(self, frame: pd.DataFrame, model: Specification) -> Covariates:
+        """Read complete rows. The model's typical row stands in for columns that do not matter."""
+        if idle := list(set(self.design.columns(self.kept)) - set(frame)):
+            fill = model.typical[idle].iloc[np.zeros(len(frame), np.intp)].set_index(frame.index)
+            frame = pd.concat([frame, fill], axis=1)
+        first, *others = self.design.read(frame, self.kept)
+        assert first is not None
+        return [first if all(self.ordinary) else replace(first, x=first.x * self.ordinary), *others]
