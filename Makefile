@@ -31,7 +31,9 @@ figures: $(READY)
 
 # Several need R with mgcv, as Rscript or in $RSCRIPT.
 bench-%: $(READY)
-	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/pip install -q -e ".[bench]" progressbar2
+	@# pyGAM's own bounds would downgrade SciPy.
+	$(BIN)/pip install -q --no-deps pygam
 	$(BIN)/python benchmarks/$*.py
 
 $(READY): pyproject.toml

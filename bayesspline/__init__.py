@@ -13,10 +13,12 @@ from bayesspline.curves.curve import Curve
 from bayesspline.curves.marginals import Marginal
 from bayesspline.curves.peak import Peak
 from bayesspline.curves.summary import Summary
+from bayesspline.curves.surface import SampledSurface
 from bayesspline.frequentist.comparison import Comparison, compare
 from bayesspline.frequentist.solution import Solution, solve
 from bayesspline.frequentist.theory import DesignDiagnostics, design_diagnostics, sampling_error
 from bayesspline.frequentist.validation import CrossValidation, cross_validate
+from bayesspline.loading import load
 from bayesspline.many.fitting import fit_many
 from bayesspline.many.result import Bands, Marginals, Posteriors
 from bayesspline.single.fitting import fit
@@ -63,6 +65,7 @@ __all__ = [
     "Posterior",
     "Posteriors",
     "SampledCurve",
+    "SampledSurface",
     "Solution",
     "Summary",
     "TruncatedPower",
@@ -72,6 +75,7 @@ __all__ = [
     "fit",
     "fit_many",
     "gam",
+    "load",
     "reproducing_kernel",
     "sampling_error",
     "solve",

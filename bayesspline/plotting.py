@@ -68,7 +68,15 @@ def legend(ax: Axes) -> None:
         text.set(parse_math=False, usetex=False)
 
 
-def scatter(ax: Axes, axis: Axis, x: Floats, y: Floats) -> None:
+def rug(ax: Axes, axis: Axis, x: Floats, color: Any = None) -> None:
+    """Mark along the foot of the axes where some of the rows are."""
+    marks = np.unique(x)
+    marks = places(axis, marks[:: len(marks) // 1000 + 1])
+    style = {"color": "0.3" if color is None else color, "ms": 9, "mew": 0.5, "alpha": 0.5}
+    ax.plot(marks, np.zeros(len(marks)), "|", transform=ax.get_xaxis_transform(), **style)
+
+
+def scatter(ax: Axes, axis: Axis, x: Floats, y: Floats, color: Any = None) -> None:
     """Draw points, or their density where they are too many to tell apart."""
     if len(x) <= _MOST_MARKERS:
         size = np.clip(40 / len(x) ** 0.45, 1.5, 4.5)
@@ -79,7 +87,7 @@ def scatter(ax: Axes, axis: Axis, x: Floats, y: Floats) -> None:
             "o",
             ms=size,
             alpha=alpha,
-            color="0.3",
+            color="0.3" if color is None else color,
             mew=0,
             zorder=1.5,
             rasterized=len(x) > 2000,

@@ -35,7 +35,8 @@ def ranks(family, sigma, rng):
         y = FAMILIES[family].draw(rng, np.ones(len(g)), eta, noise)
         # A rule that looks only at the data leaves the ranks uniform.
         spreads = y.reshape(GROUPS, -1).std(axis=1)
-        if np.abs(y).max() < 1e4 and (not sigma or spreads.max() < 1e3 * spreads.min()):
+        mild = spreads.max() < 1e3 * spreads.min() if sigma else np.mean(spreads > 0) > 0.2
+        if mild and np.abs(y).max() < 1e4:
             break
     name = "sigma: re(g)" if sigma else "re(g)"
     priors = {name: SCALE} | ({} if family == "gaussian" else {"z": 1.0})

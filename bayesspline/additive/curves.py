@@ -11,12 +11,14 @@ from bayesspline.additive.learning import find
 from bayesspline.additive.sampled import SampledModel, SampledPredictor
 from bayesspline.arrays import Floats
 from bayesspline.curves.component import Domain, SampledCurve
-from bayesspline.curves.sampled import SampledDistribution, SampledSpline, fingerprint
+from bayesspline.curves.sampled import SampledDistribution, SampledSpline
+from bayesspline.curves.surface import SampledSurface
 from bayesspline.data.columns import read_column
 from bayesspline.data.groups import read_labels
 from bayesspline.data.query import Query
 from bayesspline.terms.base import Term, Values
 from bayesspline.terms.smooth import Smooth
+from bayesspline.terms.surface import Surface
 from bayesspline.terms.wrappers import ByLevel, Wrapper
 
 _GRID = 100
@@ -65,9 +67,20 @@ class SampledTerm:
         return term if isinstance(term, ByLevel) else None
 
     @property
-    def _values(self) -> Values:
+    def values(self) -> Values:
+        """What it has read from the cases."""
         values: Values = self.model.covariates[self.number][self.k]
         return values
+
+    @property
+    def x(self) -> Floats:
+        """A smooth's numbers at the rows, or a grid if the model came without its rows."""
+        if self.model.has_rows:
+            return self.values.x
+        if not isinstance(surface := self.term.flexible, Surface):
+            return self.grid
+        grids = np.meshgrid(*np.linspace(*surface.ranges, 15).T)
+        return np.column_stack([grid.ravel() for grid in grids])
 
     @property
     def grid(self) -> Floats:
@@ -87,8 +100,21 @@ class SampledTerm:
         scalars |= {} if amplitude is None else {"amplitude": amplitude}
         return self._as_curve((spline,), self.name, scalars, self._partial_residuals(spline))
 
+    def surface(self, group: Any = None) -> SampledSurface:
+        """A smooth of several columns, or one group's."""
+        surface, predictor = self.term.flexible, self.predictor
+        assert isinstance(surface, Surface)
+        coef = predictor.term_coef(self.k, group) / self.term.multiplier_unit
+        own = (predictor.design.prefix + scale.name for scale in self.term.prior.scales)
+        scalars = {name.removeprefix(f"{self.name} "): predictor.scalars()[name] for name in own}
+        scalars |= {} if self.term.levels else {"df": predictor.df[self.k]}
+        margins = surface.x_labels, surface.axes, self.x
+        return SampledSurface(self.name, *margins, surface.at, coef, scalars, self.model.identity)
+
     def _partial_residuals(self, spline: SampledSpline) -> tuple[Floats, Floats] | None:
-        values = self._values
+        if not self.model.has_rows:
+            return None
+        values = self.values
         # Other families' working residuals are so large that they would flatten the curve.
         plain = self.model.specification.family.conjugate and not (self.number or self.term.levels)
         if not (plain and (values.multiplier is None or self.by_level)):
@@ -104,9 +130,9 @@ class SampledTerm:
         scalars: dict[str, Floats],
         points: tuple[Floats, Floats] | None = None,
     ) -> SampledCurve:
-        x, basis = self._values.x, self.smooth.basis
+        x, basis = self.x, self.smooth.basis
         rows = Query.of(read_column(basis.axis.restore(x), "x"), x)
-        draws = fingerprint(self.model.predictors[0].coef[0]), self.smooth.x_label
+        draws = self.model.identity, self.smooth.x_label
         domain = Domain(rows, basis.axis, (self.smooth.x_label, label), basis, draws)
         return SampledCurve(SampledDistribution(splines), domain, scalars, points=points)
 
@@ -115,10 +141,10 @@ class SampledTerm:
         design, inputs = self.predictor.design, self.source.inputs
         columns = set(inputs["groups" if self.term.levels else "by"].columns)
         if self.term.levels is None:
-            rows = np.flatnonzero(self._values.multiplier)  # type: ignore[arg-type]
+            rows = np.flatnonzero(self.values.multiplier)  # type: ignore[arg-type]
         else:
             code = self.term.levels.codes(read_labels([level], "level"))
-            rows = np.flatnonzero(self._values.codes == code)
+            rows = np.flatnonzero(self.values.codes == code)
         total, ordinary = np.zeros(self.model.size), design.sources[0].inputs
         owners = design.ordinary.products
         main = [

@@ -304,4 +304,9 @@ def _lay_out(
         n_own += terms[k].width
     if not n_shared + n_own:
         raise ValueError("The formula has no terms.")
-    return tuple(places[k] for k in range(len(terms))), n_shared, n_own, counts[largest] if own else 0
+    return (
+        tuple(places[k] for k in range(len(terms))),
+        n_shared,
+        n_own,
+        counts[largest] if own else 0,
+    )

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +16,15 @@ from bayesspline.curves import export
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_column
 from bayesspline.data.groups import storable
+from bayesspline.terms.surface import Surface
 
 if TYPE_CHECKING:
     import xarray as xr
 
 # netCDF allows 256 bytes, which leaves room for a suffix.
 _LONGEST_NAME = 200
+# The points along each margin of a surface, by the number of margins.
+_SURFACE_POINTS = {2: 25, 3: 9}
 
 
 class _Names:
@@ -48,28 +52,35 @@ def _covariate(column: Any) -> np.ndarray:
     return read_column(column, "column").values if column.dtype.kind in "mM" else storable(column)
 
 
-def _at_cases(model: SampledModel, rng: np.random.Generator) -> dict[str, dict[str, Floats]]:
+def _at_cases(
+    model: SampledModel, left_out: Callable[[], Floats], rng: np.random.Generator
+) -> dict[str, dict[str, Floats]]:
     """The expected y, the log likelihood and replicates, with a row for each case."""
     family, response = model.specification.family, model.specification.response
     arguments.refuse_large_matrix(
         len(response.y), 3 * model.size, "Unless to_arviz is given a frame, its draws"
     )
     y, size, eta, *parameters = model.at_cases(slice(None))
-    density = family.log_likelihood(y, size, eta, *parameters)
+    density = response.frequency[:, None] * family.log_likelihood(y, size, eta, *parameters)
     return {
         "posterior": {"mean_of_y": model.link.inverse(eta)},
-        "log_likelihood": {"y": response.frequency[:, None] * density},
+        "log_likelihood": {"y": export.leading_to(density.T, left_out()).T},
         "posterior_predictive": {"y": family.draw(rng, size, eta, *parameters)},
     }
 
 
-def to_arviz(model: SampledModel, frame: Any, rng: np.random.Generator) -> "xr.DataTree":
-    """Export the scalars, the terms, and the fitted rows or those of `frame`."""
+def to_arviz(
+    model: SampledModel, frame: Any, left_out: Callable[[], Floats], rng: np.random.Generator
+) -> "xr.DataTree":
+    """Export the scalars, the terms, and the fitted rows or those of `frame`.
+
+    `left_out` gives each case's log density given the rest.
+    """
     specification = model.specification
     response = specification.response
     constants: dict[str, dict[str, Any]] = {}
     if frame is None:
-        groups, rows = _at_cases(model, rng), specification.cases()
+        rows, groups = specification.cases(), _at_cases(model, left_out, rng)
         used = response.rows[response.first]
         constants["observed_data"] = {"y": response.y.astype(specification.family.dtype)}
     else:
@@ -85,7 +96,7 @@ def to_arviz(model: SampledModel, frame: Any, rng: np.random.Generator) -> "xr.D
     }
 
     names = _Names(*RESERVED)
-    dims: dict[str, str] = {}
+    dims: dict[str, list[str]] = {}
     coords: dict[str, Any] = {"row": used}
     vectors = [
         (
@@ -106,13 +117,23 @@ def to_arviz(model: SampledModel, frame: Any, rng: np.random.Generator) -> "xr.D
     posterior = {}
     for name, values, along, labels in vectors:
         name = names.new(name)
-        posterior[name], dims[name] = values, names.new(f"{name} {along}")
-        coords[dims[name]] = labels
+        posterior[name], dims[name] = values, [names.new(f"{name} {along}")]
+        coords[dims[name][0]] = labels
+    for one in curves.sampled_terms(model):
+        if isinstance(surface := one.term.flexible, Surface) and one.term.levels is None:
+            name, count = names.new(one.name), _SURFACE_POINTS[len(surface.axes)]
+            grids = np.linspace(*surface.ranges, count).T
+            points = np.reshape(np.meshgrid(*grids, indexing="ij"), (len(grids), -1)).T
+            values = surface.at(points) @ one.predictor.term_coef(one.k) / one.term.multiplier_unit
+            posterior[name] = values.reshape(*[count] * len(grids), -1)
+            dims[name] = [names.new(f"{name} {label}") for label in surface.x_labels]
+            for dim, axis, grid in zip(dims[name], surface.axes, grids, strict=True):
+                coords[dim] = _covariate(axis.restore(grid))
     scalars = {names.new(name): values for name, values in model.scalars().items()}
     groups["posterior"] = scalars | posterior | groups["posterior"]
     size = model.size // export.CHAINS * export.CHAINS
     draws = {
-        group: {name: values.T[:size] for name, values in variables.items()}
+        group: {name: np.moveaxis(values, -1, 0)[:size] for name, values in variables.items()}
         for group, variables in groups.items()
     }
     attrs = {"formula": specification.formula}

@@ -1,6 +1,6 @@
 """`gam`: from a formula to a checked posterior."""
 
-import logging
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,12 +10,10 @@ from formulaic.utils.context import capture_context
 
 from bayesspline import families
 from bayesspline.additive.design import Covariates
-from bayesspline.additive.inference import chains
+from bayesspline.additive.inference import sampling
 from bayesspline.additive.inference.approximation import Approximation, Draws
-from bayesspline.additive.inference.importance import ImportanceSampler
 from bayesspline.additive.inference.merging import merged
-from bayesspline.additive.inference.refinement import Candidate, choose_sizes
-from bayesspline.additive.inference.scores import Scores
+from bayesspline.additive.inference.refinement import choose_sizes
 from bayesspline.additive.model import specify
 from bayesspline.additive.normal import NormalRows
 from bayesspline.additive.response import Response
@@ -91,41 +89,28 @@ def gam(
     variables = capture_context(1) or {}
     with np.errstate(all="ignore"):
         model, covariates = specify(
-            formulas, data, chosen, weights, trials, priors or {}, arguments.flag("select", select), variables
+            formulas,
+            data,
+            chosen,
+            weights,
+            trials,
+            priors or {},
+            arguments.flag("select", select),
+            variables,
         )
         size = sum(design.size for design in model.designs)
         ess = ess or int(np.clip(arguments.room_for(size) // 2, _LEAST_ESS, _ESS))
         arguments.refuse_large_matrix(size, 2 * ess, "The draws (lower ess=)")
         candidate = choose_sizes(*merged(model, covariates), 2 * ess)
-        approximation = candidate.approximation
-        draws = _sample(candidate, ess, rng) if fast else ""
-    if isinstance(draws, str):
-        draws = _sample_with_pymc(approximation, draws, ess, rng)
-    notes = [*candidate.notes(), *_term_notes(approximation)]
-    return AdditiveModel(_in_users_units(approximation, draws, model.response, covariates), notes)
-
-
-def _sample(candidate: Candidate, ess: int, rng: np.random.Generator) -> Draws | str:
-    """Draws by importance sampling, or else from chains. If those fail too, their figures."""
     approximation = candidate.approximation
-    sampler = ImportanceSampler(approximation, Scores.of(approximation, candidate.centre), rng)
-    return sampler.sample(ess) or chains.sample(sampler, ess)
-
-
-def _sample_with_pymc(
-    approximation: Approximation, failure: str, ess: int, rng: np.random.Generator
-) -> Draws:
-    from bayesspline.additive.inference import nuts
-
-    if failure:
-        logging.getLogger("bayesspline").warning(
-            "The quick samplers do not serve this model, so gam is running NUTS, which is slower."
-        )
-    covariates = [predictor.covariates for predictor in approximation.predictors]
-    draws = nuts.sample(approximation.model, covariates, ess, rng)
-    draws.route += f", since the quicker chains failed their check ({failure})" if failure else ""
-    approximation.settle(draws)
-    return draws
+    if fast:
+        draws = sampling.sample(approximation, candidate.centre, ess, rng)
+    else:
+        draws = sampling.sample_with_pymc(approximation, ess, rng)
+    notes = [*candidate.notes(), *_term_notes(approximation)]
+    sampled = _in_users_units(approximation, draws, model.response, covariates)
+    vars(sampled)["covariates"] = covariates  # The summary need not read them again.
+    return AdditiveModel(sampled, notes, copy.copy(data) if isinstance(data, dict) else data)
 
 
 def _term_notes(approximation: Approximation) -> Iterator[str]:
@@ -145,8 +130,7 @@ def _in_users_units(
     some = np.linspace(0, size - 1, count * max(size // (10 * _DF_DRAWS), 1)).astype(np.intp)
     for number, design in enumerate(model.designs):
         coef, unit = np.ascontiguousarray(draws.coefs[number]), 1.0 if number else model.unit
-        origin = np.log(model.sigma_unit) if number else model.centre
-        constant = approximation.constants[number]
+        origin, constant = model.origins[number], approximation.constants[number]
         coef *= unit
         coef[constant != 0] += origin * constant[constant != 0, None]
         degrees = approximation.degrees(number, draws.theta[:, some])

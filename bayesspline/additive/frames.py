@@ -118,13 +118,19 @@ def as_fitted(column: pd.Series, dtype: Any) -> pd.Series:
     return column.astype(dtype) if whole and column.abs().max() < 2**53 else column
 
 
-def typical_row(frame: pd.DataFrame) -> pd.DataFrame:
-    """One row, with the middle value of each column of numbers or dates, or the commonest label."""
+def quantile_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Rows with quantiles of each column of numbers or dates, and each other's commonest label.
 
-    def typical(column: pd.Series) -> pd.Series:
+    The first and last rows have a column's least and greatest value in any case.
+    """
+    places = np.linspace(0, len(frame) - 1, 33).astype(np.intp)
+
+    def quantiles(column: pd.Series) -> pd.Series:
         codes = column.factorize(sort=True)[0]
-        middle = np.partition(codes, (len(codes) - 1) // 2)[(len(codes) - 1) // 2]
-        code = middle if column.dtype.kind in "iufmM" else np.bincount(codes).argmax()
-        return column.iloc[[np.argmax(codes == code)]].reset_index(drop=True)
+        chosen = np.argsort(codes)[places]
+        if column.dtype.kind not in "iufmM":
+            chosen[len(chosen) // 2] = np.argmax(codes == np.bincount(codes).argmax())
+        return column.iloc[chosen].reset_index(drop=True)
 
-    return pd.DataFrame({name: typical(column) for name, column in frame.items()}, index=[0])
+    columns = {name: quantiles(column) for name, column in frame.items()}
+    return pd.DataFrame(columns, pd.RangeIndex(len(places)))

@@ -13,7 +13,7 @@ from bayesspline.additive.design import Design
 from bayesspline.additive.formula import names
 from bayesspline.additive.formula.expressions import Expression, Scope
 from bayesspline.additive.formula.parsing import Parsed
-from bayesspline.additive.frames import all_names, complete_rows, read_frame, typical_row
+from bayesspline.additive.frames import all_names, complete_rows, quantile_rows, read_frame
 from bayesspline.additive.learning import Frozen, find
 from bayesspline.additive.response import Response, per_row
 from bayesspline.arrays import Floats
@@ -45,6 +45,8 @@ class Specification:
         The name of the column of trials, if they were given by name.
     n_missing
         The number of rows that lack a value.
+    mean_weight
+        That of the cases, if weights are precisions, and else 1.
     """
 
     formula: str
@@ -56,16 +58,17 @@ class Specification:
     n_missing: int
     centre: float
     unit: float
+    mean_weight: float
 
     @property
     def conjugate(self) -> bool:
         """Whether there is one normal sigma. Prior sds are then multiples of it, as in `fit`."""
         return self.family.conjugate and len(self.designs) == 1
 
-    @cached_property
+    @property
     def sigma_unit(self) -> float:
         """The user's sigma when the standardised one is 1."""
-        return float(self.unit * (self.response.size.mean() ** 0.5 if self.family.conjugate else 1))
+        return float(self.unit * self.mean_weight**0.5)
 
     @property
     def hyperparameters(self) -> list[Hyperparameter]:
@@ -86,12 +89,27 @@ class Specification:
         """`constant_parameters`, from values of their hyperparameters: arrays or tensors."""
         pairs = zip(self.constant_parameters, hyperparameters, strict=True)
         dispersion = self.family.parameters[: self.family.has_dispersion]
-        return [one.value(raw * self.sigma_unit if one in dispersion else raw) for one, raw in pairs]
+        return [
+            one.value(raw * self.sigma_unit if one in dispersion else raw) for one, raw in pairs
+        ]
 
     def parameters_at(self, theta: Floats) -> list[Floats]:
         """`constant_parameters`, at columns of theta."""
         pairs = zip(self.constant_parameters, self.split(theta)[-1], strict=True)
         return self.parameter_values([one.hyperparameter.value(own) for one, own in pairs])
+
+    def theta_of(self, parameters: Mapping[str, Floats], size: int) -> Floats:
+        """The inverse of `parameters_at`: the last rows of theta, for `size` draws by name."""
+        dispersion, rows = self.family.parameters[: self.family.has_dispersion], []
+        for one in self.constant_parameters:
+            scale = one.scale(parameters[one.name]) / (self.sigma_unit if one in dispersion else 1)
+            rows.append(one.hyperparameter.theta(np.maximum(scale, 1e-12)))
+        return np.reshape(rows, (len(rows), size))
+
+    @property
+    def origins(self) -> tuple[float, float]:
+        """The values of the mean's predictor, and of any second, at a standardised 0."""
+        return self.centre, float(np.log(self.sigma_unit))
 
     def split[T: (Floats, list[Any])](self, theta: T) -> list[T]:
         """Values of the hyperparameters, as those of each design and then the rest."""
@@ -109,9 +127,14 @@ class Specification:
         return self.data
 
     @cached_property
+    def quantiles(self) -> pd.DataFrame:
+        """Some quantiles of each column of numbers or dates, and each other's commonest label."""
+        return quantile_rows(self.cases())
+
+    @property
     def typical(self) -> pd.DataFrame:
-        """One row, with the middle value of each column of numbers and the commonest label."""
-        return typical_row(self.cases())
+        """Their middle row."""
+        return self.quantiles.iloc[[len(self.quantiles) // 2]].reset_index(drop=True)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -184,6 +207,7 @@ def specify(
         frame = frame.iloc[response.first].reset_index(drop=True)
 
     designs, covariates = _learn(frozen, frame, family, response, priors, select)
+    lam_unit = float(response.size.mean()) if family.conjugate else 1.0
     start = family.start(response.y, response.size) - designs[0].offset(covariates[0])
     for name in set(table) - {*columns, trials_name}:
         del table[name]
@@ -197,6 +221,7 @@ def specify(
         n_missing,
         float(start.mean()),
         family.link.unit(start),
+        lam_unit,
     )
     return model, covariates
 

@@ -42,8 +42,13 @@ class Prediction:
         scales += ["sigma"] if self._family.has_dispersion else []
         self._scale = arguments.one_of("scale", scale, scales)
         designs = specification.designs[: 2 if scale in ("observation", "sigma") else 1]
-        excluded, groups = read_names(specification.designs, exclude), arguments.flag("groups", groups)
-        selections = [Selection.of(one, excluded, groups, scale == "observation") for one in designs]
+        excluded, groups = (
+            read_names(specification.designs, exclude),
+            arguments.flag("groups", groups),
+        )
+        selections = [
+            Selection.of(one, excluded, groups, scale == "observation") for one in designs
+        ]
         columns = [name for selection in selections for name in selection.columns]
         self._trials = specification.trials if scale == "observation" else None
         columns += [self._trials] if self._trials else []
@@ -170,6 +175,16 @@ class Prediction:
             else:
                 parameters = (one[..., chosen] for one in self.parameters(rows))
                 out[:, rows] = self._family.draw(rng, self._sizes[rows, None], eta, *parameters).T
+        return out
+
+    def masses(self, values: Floats) -> Floats:
+        """The probability of each of some values of y, at each row of the table."""
+        out = np.full((len(self.index), len(values)), np.nan)
+        for rows in chunks(len(self.used), self._model.size):
+            eta, parameters = self.eta(rows, alike=True), self.parameters(rows)
+            ones = np.ones((len(eta), 1))
+            masses = (self._family.mass(y * ones, ones, eta, *parameters) for y in values)
+            out[self.used[rows]] = np.column_stack([mass.mean(axis=1) for mass in masses])
         return out
 
     def values(self, rows: Rows) -> Floats:

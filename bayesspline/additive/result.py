@@ -1,20 +1,30 @@
 """The result of `gam`."""
 
+import os
+from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesspline.additive import curves, export, report
+from bayesspline.additive import curves, export, profiles
+from bayesspline.additive.checks import Checks
 from bayesspline.additive.prediction import Prediction
+from bayesspline.additive.report import Report
 from bayesspline.additive.sampled import SampledModel
+from bayesspline.additive.validation import Validation
 from bayesspline.arrays import Floats
 from bayesspline.curves.bands import Band
 from bayesspline.curves.component import SampledCurve
 from bayesspline.curves.curve import Seed
 from bayesspline.curves.sampled import choose_draws
 from bayesspline.curves.summary import Summary
+from bayesspline.curves.surface import SampledSurface
 from bayesspline.data import arguments
+from bayesspline.data.columns import select
+from bayesspline.data.groups import Levels, read_labels
+from bayesspline.families.ordinal import Ordinal
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -28,15 +38,43 @@ class AdditiveModel:
     is missing. None means the table that was fitted.
     """
 
-    def __init__(self, model: SampledModel, notes: list[str]) -> None:
+    def __init__(self, model: SampledModel, notes: list[str], table: Any = None) -> None:
         self._model, self._notes = model, notes
+        # The user's own, in which `loo` can find a column that is in no term.
+        self._table = table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_table": None}
+
+    @cached_property
+    def _report(self) -> Report:
+        return Report.of(self._model, self._notes)
+
+    @cached_property
+    def _left_out(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return Validation(self._model).of_cases()
+
+    def _by_row(self, values: Floats) -> Floats:
+        """Take a value for each case to one for each row of the table, or NaN."""
+        specification = self._model.specification
+        response, out = specification.response, np.full(len(specification.table), np.nan)
+        out[response.rows] = response.by_row(values)
+        return out
 
     @property
     def route(self) -> str:
         """How the posterior was computed."""
         return self._model.route
 
-    def mean(self, frame: Any = None, *, scale: str = "response", groups: bool = True) -> Floats:
+    def mean(
+        self,
+        frame: Any = None,
+        *,
+        scale: str = "response",
+        groups: bool = True,
+        exclude: Any = None,
+    ) -> Floats:
         """Return the posterior mean for each row.
 
         On a log link a new group's mean does not exist, so its value is that of a typical group,
@@ -49,12 +87,15 @@ class AdditiveModel:
             The rows.
         scale
             "response" for the expected y (a probability, in the binomial family), "link" for the
-            linear predictor, "observation" for a new y, or "sigma" for the Gaussian noise's sd.
+            linear predictor, "observation" for a new y, or "sigma" for what ``sigma=`` models.
         groups
             Whether to include the terms with groups. A new group's come from the prior. False
             gives the population alone, and needs no column of groups.
+        exclude
+            A term to leave out, or several, such as ``["s(year)", "re(site)"]``. Their columns are
+            then not needed. An ordinary term is held at its average over the fitted rows.
         """
-        return Prediction(self._model, frame, scale, groups).mean()
+        return Prediction(self._model, frame, scale, groups, exclude).mean()
 
     def band(
         self,
@@ -64,6 +105,7 @@ class AdditiveModel:
         kind: str = "credible",
         scale: str = "response",
         groups: bool = True,
+        exclude: Any = None,
     ) -> Band:
         """Return the mean with pointwise equal-tailed limits.
 
@@ -71,7 +113,7 @@ class AdditiveModel:
 
         Parameters
         ----------
-        frame, scale, groups
+        frame, scale, groups, exclude
             As for `mean`.
         prob
             The probability between the limits.
@@ -83,7 +125,7 @@ class AdditiveModel:
             if scale != "response":
                 raise ValueError("A predictive band is on the scale of y. Leave out scale=.")
             scale = "observation"
-        rows = Prediction(self._model, frame, scale, groups)
+        rows = Prediction(self._model, frame, scale, groups, exclude)
         mean, lower, upper = rows.limits(tail)
         numbers = pd.Series(range(len(mean)), rows.index)
         return Band(numbers, mean, lower, upper, prob, kind, False)
@@ -95,13 +137,14 @@ class AdditiveModel:
         *,
         scale: str = "response",
         groups: bool = True,
+        exclude: Any = None,
         rng: Seed = None,
     ) -> Floats:
         """Return joint draws, of shape (size, rows).
 
         Parameters
         ----------
-        frame, scale, groups
+        frame, scale, groups, exclude
             As for `mean`.
         size
             The number of draws. They repeat beyond the number that the fit holds.
@@ -110,7 +153,7 @@ class AdditiveModel:
             joint draws, and so do the model's terms.
         """
         size = arguments.whole("size", size, 1)
-        rows = Prediction(self._model, frame, scale, groups)
+        rows = Prediction(self._model, frame, scale, groups, exclude)
         arguments.refuse_too_many(size, len(rows.index), f"{len(rows.index):,} rows")
         values = rows.draws(choose_draws(self._model.size, size, rng), np.random.default_rng(rng))
         if len(rows.used) == len(rows.index):
@@ -119,15 +162,83 @@ class AdditiveModel:
         out[:, rows.used] = values
         return out
 
-    def residuals(self) -> Floats:
-        """Return y less its posterior mean for each fitted row, with NaN for the rows left out."""
-        specification = self._model.specification
-        response, out = specification.response, np.full(len(specification.table), np.nan)
-        out[response.rows] = response.by_row(self._model.residuals)
-        return out
+    def probabilities(
+        self, frame: Any = None, *, groups: bool = True, exclude: Any = None
+    ) -> pd.DataFrame:
+        """Return, in the ordinal family, the probability of each category for each row.
 
-    def term(self, name: str, level: Any = None) -> SampledCurve:
-        """Return one smooth, on the link scale, with the same calls as a result of `fit`.
+        Parameters
+        ----------
+        frame, groups, exclude
+            As for `mean`.
+        """
+        family = self._model.specification.family
+        if not isinstance(family, Ordinal):
+            raise ValueError("probabilities is for the ordinal family. Use mean.")
+        rows = Prediction(self._model, frame, "link", groups, exclude)
+        return pd.DataFrame(rows.masses(family.scores), rows.index, family.levels.labels)
+
+    def residuals(self, kind: str = "response") -> Floats:
+        """Return a residual for each fitted row, with NaN for the rows left out.
+
+        Parameters
+        ----------
+        kind
+            "response" for y less its posterior mean, or "quantile" for those that `check` draws,
+            which are about standard normal in every family.
+        """
+        if arguments.one_of("kind", kind, ["response", "quantile"]) == "response":
+            return self._by_row(self._model.residuals)
+        return self._by_row(Checks(self._model, every=True).scores)
+
+    def check(self) -> Any:
+        """Plot the quantile residuals: a QQ plot, against the predictor and each smooth's x.
+
+        Counts get a rootogram too. Of over 10,000 rows, that many are shown.
+
+        Returns
+        -------
+        The axes.
+        """
+        return Checks(self._model).plot()
+
+    def loo(self, groups: Any = None) -> Any:
+        """Return the log density of each row's y, or of each group's, given all the others.
+
+        The larger sum predicts better. It is NaN for a row that was not fitted, or that alone
+        decides a coefficient. Where importance sampling fails, the model is refitted, in the same bases.
+
+        Parameters
+        ----------
+        groups
+            A column or its name, to leave out each of its groups as a whole.
+
+        Returns
+        -------
+        numpy.ndarray or pandas.Series
+            A value for each row of the table, or for each group.
+        """
+        if groups is None:
+            return self._by_row(self._left_out)
+        specification = self._model.specification
+        table, response = specification.table, specification.response
+        stored = self._table is None or (isinstance(groups, str) and groups in table)
+        labels = read_labels(
+            select(table if stored else self._table, groups, "groups")[0], "groups"
+        )
+        if len(labels) != len(table):
+            raise ValueError(
+                f"The data have {len(table)} rows, but groups has length {len(labels)}."
+            )
+        labels = labels[response.rows[response.first]]
+        levels = Levels.of(labels)
+        if labels.hasnans or len(levels) < 2:
+            raise ValueError("groups needs a label for every fitted row, and two labels or more.")
+        with np.errstate(all="ignore"):
+            return pd.Series(Validation(self._model).of_groups(levels.codes(labels)), levels.labels)
+
+    def term(self, name: str, level: Any = None) -> SampledCurve | SampledSurface:
+        """Return one smooth, on the link scale: a curve with the calls of `Curve`, or a surface.
 
         Parameters
         ----------
@@ -137,7 +248,32 @@ class AdditiveModel:
             The level of a factor `by`, or the group.
         """
         one = curves.named_smooth(self._model, name, level)
-        return one.curve(level if one.term.levels else None)
+        group = level if one.term.levels else None
+        return one.curve(group) if one.term.smooth else one.surface(group)
+
+    def curve(
+        self,
+        column: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        exclude: Any = None,
+        scale: str = "response",
+    ) -> SampledCurve:
+        """Return the prediction along one column, with all the calls of `Curve`.
+
+        Parameters
+        ----------
+        column
+            The name of a column of numbers or dates.
+        at
+            Values of other columns. The rest take their median, or their commonest label. Terms
+            with groups are left out unless `at` names a group.
+        exclude
+            As for `mean`.
+        scale
+            "response", "link" or "sigma".
+        """
+        return profiles.curve_along(self._model, column, at or {}, exclude, scale)
 
     def intercepts(self, name: str, prob: float = 0.95) -> pd.DataFrame:
         """Return each group's random intercept: its median, lower and upper limit.
@@ -149,9 +285,25 @@ class AdditiveModel:
         prob
             The probability between the limits.
         """
-        one, tail = curves.named(curves.random_effects(self._model), name), arguments.tail(prob)
+        return self._effects(name, "intercept", prob)
+
+    def slopes(self, name: str, prob: float = 0.95) -> pd.DataFrame:
+        """Return each group's random slope: its median, lower and upper limit.
+
+        Parameters
+        ----------
+        name
+            Such as "re(g, slopes=x)".
+        prob
+            The probability between the limits.
+        """
+        return self._effects(name, "slope", prob)
+
+    def _effects(self, name: str, kind: str, prob: float) -> pd.DataFrame:
+        terms = [one for one in curves.random_effects(self._model) if kind in one.effects()]
+        one, tail = curves.named(terms, name), arguments.tail(prob)
         assert one.term.levels is not None
-        quantiles = np.quantile(one.effects()["intercept"], [0.5, tail, 1 - tail], axis=1)
+        quantiles = np.quantile(one.effects()[kind], [0.5, tail, 1 - tail], axis=1)
         return pd.DataFrame(quantiles.T, one.term.levels.labels, ["median", "lower", "upper"])
 
     def difference(self, name: str, a: Any, b: Any) -> SampledCurve:
@@ -168,17 +320,19 @@ class AdditiveModel:
             Two levels.
         """
         first, second = (curves.named_smooth(self._model, name, level) for level in (a, b))
+        if not first.term.smooth:
+            raise ValueError(f"{name} is a surface. Subtract slices of it, or its draws.")
         return first.difference(a, second, b)
 
     def summary(self, prob: float = 0.95) -> Summary:
-        """Summarise the coefficients, each smooth's df, the variance components and the route.
+        """Summarise each term's effect, the coefficients, the sds, and what the data reject.
 
         Parameters
         ----------
         prob
             The probability of the intervals.
         """
-        return report.summarise(self._model, self._notes, prob)
+        return self._report.summary(self._model, prob)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -186,32 +340,64 @@ class AdditiveModel:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def plot(self, axes: Any = None, *, prob: float = 0.95, data: bool = True) -> Any:
-        """Plot each smooth on the link scale.
+    def plot(
+        self,
+        axes: Any = None,
+        *,
+        prob: float = 0.95,
+        data: bool = True,
+        simultaneous: bool = False,
+        scale: str = "link",
+        color: Any = None,
+        label: str | None = None,
+    ) -> Any:
+        """Plot each term in a panel: the smooths first, and then the others.
 
         Parameters
         ----------
         axes
-            One for each smooth. The default is a new figure.
-        prob
-            The probability of the bands.
+            At least one for each smooth. The default is a new figure.
+        prob, simultaneous
+            As for `Curve.band`.
         data
-            Whether to show partial residuals. Only the Gaussian family has them.
+            Whether to show the rows: as partial residuals in the Gaussian family, or as a rug.
+        scale
+            "link" for each term's own effect, or "response" for curves of the expected y, at
+            typical values of the other columns.
+        color, label
+            The colour, and the name in a legend.
 
         Returns
         -------
         The axes.
         """
-        from bayesspline.additive.plots import plot_smooths
+        from bayesspline.additive.plots import TermPlots
 
-        return plot_smooths(curves.smooths(self._model), axes, prob, data)
+        scale = arguments.one_of("scale", scale, ["link", "response"])
+        return TermPlots(self._model, prob, data, simultaneous, scale, color, label).draw(axes)
+
+    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+        """Write the model to a netCDF file, which `bayesspline.load` and ArviZ open.
+
+        Parameters
+        ----------
+        path
+            The file. One that is there already is replaced only by a whole new one.
+        rows
+            Whether to keep the fitted rows. Without them the file does not grow with their number,
+            and the model still predicts, summarises and plots.
+        """
+        from bayesspline.additive import storage
+
+        storage.save(self, path, arguments.flag("rows", rows))
 
     def to_arviz(self, frame: Any = None, *, rng: Seed = 0) -> "xr.DataTree":
         """Return the draws in the form that ArviZ reads.
 
         The posterior has the summary's coefficients and scales, the random intercepts, each smooth
-        without groups at 100 points, and ``mean_of_y`` at each row. The rows' covariates, the log
-        likelihood and replicates of y come with it.
+        without groups on a grid, and ``mean_of_y`` at each row. The rows' covariates, the log
+        likelihood and replicates of y come with it. Where ArviZ's importance sampling would fail,
+        a row's log likelihood is shrunk and shifted, so that ``arviz.loo`` agrees with `loo`.
 
         Parameters
         ----------
@@ -220,7 +406,9 @@ class AdditiveModel:
         rng
             The seed of the replicates.
         """
-        return export.to_arviz(self._model, frame, np.random.default_rng(rng))
+        return export.to_arviz(
+            self._model, frame, lambda: self._left_out, np.random.default_rng(rng)
+        )
 
     def to_pymc(self) -> "pm.Model":
         """Return the same model, with the same priors, as a preconditioned PyMC model.

@@ -1,7 +1,7 @@
 """A model with its posterior draws, in the user's units."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from bayesspline.additive.design import Covariates, Design
 from bayesspline.additive.model import Specification
 from bayesspline.additive.normal import SCORES, NormalRows
 from bayesspline.arrays import Floats, Ints
-from bayesspline.curves.sampled import SampledSpline, prior_draws, seed_of
+from bayesspline.curves.sampled import SampledSpline, fingerprint, prior_draws, seed_of
 from bayesspline.data.groups import read_labels
 from bayesspline.families.links import Identity, Link, Log
 from bayesspline.progress import slices, track
@@ -49,7 +49,8 @@ class SampledPredictor:
     normal: NormalRows | None
 
     @cached_property
-    def _average(self) -> Floats:
+    def average(self) -> Floats:
+        """The mean of the coefficients, as a column."""
         return np.asarray(self.coef.mean(axis=1, keepdims=True))
 
     def prior_sds(self, k: int) -> Floats:
@@ -90,9 +91,11 @@ class SampledPredictor:
         coef = smooth.functions @ self.term_coef(k, label)
         return smooth.sampled(coef, self.prior_sds(k)[-1], self._seed(k, "tails", label))
 
-    def known(self, covariates: Covariates, offset: Floats, rows: slice | Ints) -> Floats:
+    def known(
+        self, covariates: Covariates, offset: Floats, rows: slice | Ints, draws: slice = slice(None)
+    ) -> Floats:
         """Draws of the predictor at some rows, less what is `unseen`."""
-        eta = self.design.matrix(covariates, rows) @ self.coef
+        eta = self.design.matrix(covariates, rows) @ np.ascontiguousarray(self.coef[:, draws])
         if offset[rows].any():
             eta += offset[rows, None]
         return eta
@@ -137,7 +140,7 @@ class SampledPredictor:
         if isinstance(link, Identity):
             # The draws of what the prior adds have a mean of zero, and the rest is linear.
             for rows in chunks(len(out), self.design.n_shared + 16):
-                out[rows] = (self.design.matrix(covariates, rows) @ self._average)[:, 0]
+                out[rows] = (self.design.matrix(covariates, rows) @ self.average)[:, 0]
             return out + offset
         out[:] = np.nan
         for normal, mean, sd in self.normal_rows(covariates, offset):
@@ -196,26 +199,50 @@ class SampledModel:
         return len(self.predictors[0].unit)
 
     @property
+    def identity(self) -> int:
+        """A number that tells its draws from another model's."""
+        return fingerprint(self.predictors[0].coef[0])
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it has the rows that were fitted, which a file may leave out."""
+        return self.specification.data is not None
+
+    @property
     def link(self) -> Link:
         """The link of the mean's predictor."""
         return self.specification.family.link_given(*self.parameters.values())
 
-    def parameters_given(self, log_scale: Floats | None) -> list[Floats]:
+    def parameters_given(
+        self, log_scale: Floats | None, draws: slice = slice(None)
+    ) -> list[Floats]:
         """Draws of the family's parameters, given those of the second predictor if there is one."""
-        constant = list(self.parameters.values())
+        constant = [values[draws] for values in self.parameters.values()]
         if log_scale is None:
             return constant
         return [self.specification.family.parameters[0].value(Log().inverse(log_scale)), *constant]
 
-    def at_cases(self, rows: slice | Ints) -> tuple[Floats, ...]:
+    def at_cases(self, rows: slice | Ints, draws: slice = slice(None)) -> tuple[Floats, ...]:
         """The arguments of the family's methods at some cases: y, size, eta and the parameters."""
         response, parts = self.specification.response, (self.covariates, self._offsets)
         eta, *log_scale = (
-            one.known(own, offset, rows)
+            one.known(own, offset, rows, draws)
             for one, own, offset in zip(self.predictors, *parts, strict=True)
         )
-        parameters = self.parameters_given(log_scale[0] if log_scale else None)
+        parameters = self.parameters_given(log_scale[0] if log_scale else None, draws)
         return response.y[rows, None], response.size[rows, None], eta, *parameters
+
+    @cached_property
+    def averaged(self) -> "SampledModel":
+        """The same model with one draw: the coefficients' means, and the parameters' medians."""
+        predictors = [
+            replace(one, coef=one.average, theta=np.median(one.theta, axis=1, keepdims=True))
+            for one in self.predictors
+        ]
+        medians = {k: np.median(values, keepdims=True) for k, values in self.parameters.items()}
+        averaged = replace(self, predictors=predictors, parameters=medians)
+        vars(averaged)["covariates"] = self.covariates
+        return averaged
 
     @cached_property
     def _offsets(self) -> list[Floats]:

@@ -37,8 +37,7 @@ class Selection(NamedTuple):
         """All but some terms by name, and perhaps but the random ones and the noise."""
         kept = [
             not {design.prefix + term.label, design.prefix + source.label} & excluded
-            and (noise and groups if term.is_noise and "groups" in source.inputs else True)
-            and (noise or not term.is_noise)
+            and (not term.is_noise or (noise and (groups or "groups" not in source.inputs)))
             and (groups or not term.is_random)
             for term, source in zip(design.terms, design.sources, strict=True)
         ]

@@ -15,7 +15,7 @@ from bayesspline.curves.marginals import Marginal, Sampled
 from bayesspline.curves.sampled import DrawnDistribution, choose_draws
 from bayesspline.curves.summary import Summary, tabulate
 from bayesspline.data import arguments
-from bayesspline.data.columns import Axis
+from bayesspline.data.columns import Axis, read_column
 from bayesspline.data.query import Query
 
 if TYPE_CHECKING:
@@ -58,6 +58,25 @@ class SampledCurve(Curve):
         self._distribution, self._domain, self._scalars = distribution, domain, scalars
         self._axis, self._labels, self._basis = domain.axis, domain.labels, domain.basis
         self._notes, self._points, self._predicts = notes, points, predicts
+
+    @classmethod
+    def of_function(
+        cls,
+        function: Callable[[Floats], Floats],
+        size: int,
+        x: Floats,
+        axis: Axis,
+        labels: tuple[str, str],
+        draws: Hashable,
+    ) -> "SampledCurve":
+        """The curve whose `size` draws a function gives, with rows at x.
+
+        :meta private:
+        """
+        rows = Query.of(read_column(axis.restore(x), "x"), x)
+        places = np.unique(np.quantile(rows.points, np.linspace(0, 1, 33)))
+        domain = Domain(rows, axis, labels, None, (draws, labels[0]))
+        return cls(derived.Evaluated(function, places, size), domain, {})
 
     @property
     def _rows(self) -> Query:

@@ -437,7 +437,7 @@ class Curve(ABC):
         data
             Whether to show the data. Beyond 20,000 rows they are shaded by density.
         color, label
-            The curve's colour, and its name in the legend.
+            The colour of the curve and its data, and its name in the legend.
 
         Returns
         -------

@@ -113,6 +113,44 @@ class Mapped(Derived):
 
 
 NO_DERIVATIVE = (
-    "This curve has no derivative {}: each of its parts must, and after map() only the slope is "
-    "known."
+    "This curve has no derivative {}: each of its parts must, after map() only the slope is "
+    "known, and a slice or a prediction has two."
 )
+
+
+@dataclass(frozen=True)
+class Evaluated(Derived):
+    """A curve that is known through a `function` from points to all its draws there.
+
+    Derivatives come from a parabola through three close points, which stay within the `places`.
+    """
+
+    function: Callable[[Floats], Floats]
+    places: Floats
+    count: int
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    @property
+    def smoothness(self) -> float:
+        return 2
+
+    @property
+    def breaks(self) -> Floats:
+        return self.places
+
+    def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
+        if not deriv:
+            return self.function(points)[:, draws]
+        if deriv > 2:
+            raise ValueError(NO_DERIVATIVE.format(deriv))
+        low, high = self.places[[0, -1]]
+        step = 1e-3 * np.interp(points, self.places, np.gradient(self.places))
+        inside = (low <= points) & (points <= high)
+        middle = np.where(inside, points.clip(low + step, high - step), points)
+        below, here, above = (self.at(middle + k * step, 0, draws) for k in (-1, 0, 1))
+        bend = (above - 2 * here + below) / step[:, None] ** 2
+        slope = (above - below) / (2 * step[:, None]) + bend * (points - middle)[:, None]
+        return bend if deriv == 2 else slope

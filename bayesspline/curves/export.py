@@ -3,16 +3,41 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
 from bayesspline.arrays import Floats
 from bayesspline.data.arguments import whole
+from bayesspline.storage import FORMAT_VERSION
 
 if TYPE_CHECKING:
     import xarray as xr
 
 # Independent draws need no chains, but ArviZ's diagnostics do.
 CHAINS = 4
-# That of the stored trees. One that states none is of version 1.
-FORMAT_VERSION = 2
+# Importance sampling can leave a row out if its log likelihood has a smaller variance than this.
+STEADY_VARIANCE = 0.25
+
+
+def leading_to(log_likelihood: Floats, left_out: Floats) -> Floats:
+    """A log likelihood, of shape (draws, rows), from which ArviZ finds the densities `left_out`.
+
+    Only rows at which its importance sampling would fail are changed: shrunk, and then shifted.
+    """
+
+    def estimate(values: Floats) -> Floats:
+        return np.asarray(np.log(len(values)) - logsumexp(-values, axis=0))
+
+    with np.errstate(all="ignore"):
+        variance = log_likelihood.var(axis=0)
+        error = np.abs(estimate(log_likelihood) - left_out)
+    failing = ((variance > STEADY_VARIANCE) | (error > 0.1)) & np.isfinite(variance + left_out)
+    own = log_likelihood[:, failing]
+    # Normal scores keep the order of the draws, and have no long tail.
+    own = ndtri((own.argsort(axis=0).argsort(axis=0) + 0.5) / len(own))
+    own *= np.sqrt(np.minimum(variance[failing], STEADY_VARIANCE))
+    log_likelihood[:, failing] = own - estimate(own) + left_out[failing]
+    return log_likelihood
 
 
 def whole_chains(size: int) -> int:
@@ -26,7 +51,7 @@ def data_tree(
     along: str,
     coords: dict[str, Any],
     attrs: dict[str, str],
-    dims: Mapping[str, str] | None = None,
+    dims: Mapping[str, list[str]] | None = None,
 ) -> "xr.DataTree":
     """Assemble groups of draws, whose first axis is split into chains, and of constants.
 
@@ -41,7 +66,7 @@ def data_tree(
         chains = {
             name: v.reshape(CHAINS, len(v) // CHAINS, *v.shape[1:]) for name, v in variables.items()
         }
-        own = {name: [(dims or {}).get(name, along)] for name, v in chains.items() if v.ndim > 2}
+        own = {name: (dims or {}).get(name, [along]) for name, v in chains.items() if v.ndim > 2}
         groups[group] = dict_to_dataset(
             chains, dims=own, coords=coords, sample_dims=["chain", "draw"]
         )

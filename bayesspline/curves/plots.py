@@ -26,7 +26,7 @@ def curve(
     """Draw a band, its mean and the data."""
     ax = new_axes(ax)
     if points is not None:
-        scatter(ax, axis, *points)
+        scatter(ax, axis, *points, color)
     if deriv:
         ax.axhline(0, color="0.6", lw=0.8)
     numbers = axis.read(band.x, "x")[1]

@@ -4,7 +4,7 @@ import html
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bayesspline.curves.marginals import Marginal
 from bayesspline.data import arguments
@@ -36,6 +36,9 @@ class Summary:
         The probability between lower and upper.
     notes
         Anything unusual, such as rows left out or several modes.
+    terms
+        For a model, a row per term: the `size` of its effect with `lower` and `upper`, its `df`,
+        and the `p`-value of no effect. The rows of `table` that say less are then not printed.
     """
 
     title: str
@@ -43,19 +46,27 @@ class Summary:
     table: "pd.DataFrame"
     prob: float
     notes: Sequence[str]
+    terms: "pd.DataFrame | None" = None
+    _hidden: Sequence[str] = ()
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a copy of the table."""
         return self.table.copy()
 
-    def _shown(self) -> "pd.DataFrame":
+    def _shown(self) -> list["pd.DataFrame"]:
         tail = 50 * (1 - self.prob)
-        return self.table.rename(columns={"lower": f"{tail:.6g}%", "upper": f"{100 - tail:.6g}%"})
+        names = {"lower": f"{tail:.6g}%", "upper": f"{100 - tail:.6g}%"}
+        tables = [self.table.drop(self._hidden) if self._hidden else self.table]
+        if self.terms is not None and len(self.terms):
+            shown = ["<0.0001" if p < 1e-4 else f"{p:.2g}" for p in self.terms["p"]]
+            tables.insert(0, self.terms.assign(df=self.terms["df"].round(1), p=shown))
+        return [table.rename(columns=names) for table in tables]
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
         facts = [f"  {name:<{width}}  {text}" for name, text in self.facts.items()]
-        table = self._shown().to_string(float_format=_number, col_space=10, max_rows=_ROWS)
+        options: dict[str, Any] = {"float_format": _number, "col_space": 10, "max_rows": _ROWS}
+        table = "\n\n".join(one.to_string(**options) for one in self._shown())
         notes = [
             textwrap.fill(note, 88, initial_indent="* ", subsequent_indent="  ")
             for note in self.notes
@@ -67,7 +78,9 @@ class Summary:
             f"<br>{html.escape(name)}: {html.escape(text)}" for name, text in self.facts.items()
         )
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        table = self._shown().to_html(float_format=_number, border=0, max_rows=_ROWS)
+        table = "".join(
+            one.to_html(float_format=_number, border=0, max_rows=_ROWS) for one in self._shown()
+        )
         # The two classes stop MathJax from reading dollar signs in names as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'

@@ -57,7 +57,9 @@ class Beta(Family):
         a, b = _shapes(eta, *parameters)
         return np.asarray(a * b / (a + b) * (logit(y) - digamma(a) + digamma(b)))
 
-    def derivatives(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> tuple[Floats, Floats]:
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
         (a, b), slope = _shapes(eta, *parameters), self.slope(y, size, eta, *parameters)
         information = (a * b / (a + b)) ** 2 * (_trigamma(a) + _trigamma(b))
         return slope, np.maximum(information + slope * (2 * expit(eta) - 1), information / 4)

@@ -24,7 +24,10 @@ class Binomial(Family):
             return super().read_response(labels, label)
         levels = Levels.of(labels)
         if len(levels) != 2:
-            raise ValueError(f"{label} has {len(levels)} levels, and a binary response needs two. " 'For levels in order, use family="ordinal".')
+            raise ValueError(
+                f"{label} has {len(levels)} levels, and a binary response needs two. "
+                'For levels in order, use family="ordinal".'
+            )
         if set(levels.labels) == {0, 1}:
             return super().read_response(labels, label)
         failure, success = levels.labels

@@ -38,7 +38,9 @@ class Gamma(Family):
         (shape,) = parameters
         return np.asarray(shape * (np.log(shape) - 1) - gammaln(shape))
 
-    def derivatives(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> tuple[Floats, Floats]:
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
         (shape,) = parameters
         ratio = shape * y * np.exp(-eta)
         return ratio - shape, ratio

@@ -117,7 +117,9 @@ class Ordinal(Family):
         low, high = self._ends(y, parameters)
         return np.log(-np.expm1(low - high))
 
-    def derivatives(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> tuple[Floats, Floats]:
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
         low, high = self._ends(y, parameters)
         below, above = expit(low - eta), expit(eta - high)
         return below - above, below * (1 - below) + above * (1 - above)

@@ -38,7 +38,9 @@ class StudentT(Family):
         sigma, nu = parameters
         return np.asarray(-np.log(sigma) - np.log(nu) / 2 - betaln(0.5, nu / 2))
 
-    def derivatives(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> tuple[Floats, Floats]:
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
         sigma, nu = parameters
         weight, peak = 1 / (1 + (y - eta) ** 2 / (nu * sigma**2)), (nu + 1) / (nu * sigma**2)
         # The true curvature is peak * weight * (2 weight - 1). This has its mean, and its shape.

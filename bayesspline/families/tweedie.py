@@ -122,7 +122,9 @@ class Tweedie(Family):
         at_y = np.exp((2 - power) * (log_y - math.log(self.typical))) / sigma**2
         return np.asarray(greatest - at_y / ((1 - power) * (2 - power)))
 
-    def derivatives(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> tuple[Floats, Floats]:
+    def derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
         (first, second), power = self._terms(y, eta, *parameters), parameters[1]
         return first - second, (power - 1) * first + (2 - power) * second
 
@@ -184,7 +186,9 @@ class Custom:
     log_density: Any
 
     def __call__(self, name: str, **options: Any) -> Any:
-        return self.pm.CustomDist(name, *self.given, dist=self.draw, logp=self.log_density, **options)
+        return self.pm.CustomDist(
+            name, *self.given, dist=self.draw, logp=self.log_density, **options
+        )
 
     def dist(self) -> Any:
         """The variable outside any model."""

@@ -4,5 +4,6 @@ from bayesspline.pymc.covariance import SplineCov
 from bayesspline.pymc.marginal import MarginalSpline
 from bayesspline.pymc.preconditioning import precondition
 from bayesspline.pymc.spline import Spline
+from bayesspline.pymc.surface import TensorSpline
 
-__all__ = ["MarginalSpline", "Spline", "SplineCov", "precondition"]
+__all__ = ["MarginalSpline", "Spline", "SplineCov", "TensorSpline", "precondition"]

@@ -13,6 +13,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import Transform
+from scipy.linalg import helmert
 
 from bayesspline.arrays import Floats
 from bayesspline.pymc.prior import CoefficientPrior
@@ -146,3 +147,24 @@ def add_coefficients(
         default_transform=Coordinates(prior),
         dims=dims,
     )
+
+
+class RotatedLogs(Transform):
+    """For several sds: the mean of their logs, and contrasts between those.
+
+    Where curves fan out from one point, the data fix the ratio of two sds far better than either.
+    """
+
+    name, ndim_supp = "rotated", 1
+
+    def __init__(self, count: int) -> None:
+        self._rotation = helmert(count, full=True)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return (self._rotation * pt.log(value)[..., None, :]).sum(axis=-1).astype(value.dtype)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pt.exp((self._rotation.T * value[..., None, :]).sum(axis=-1)).astype(value.dtype)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return len(self._rotation) ** 0.5 * value[..., 0]

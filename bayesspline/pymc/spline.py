@@ -25,8 +25,9 @@ from bayesspline.data.groups import read_labels, storable
 from bayesspline.data.query import Query
 from bayesspline.pymc import constraints, shapes, tensors, traces, unseen
 from bayesspline.pymc.constraints import Constraint, Unconstrained
-from bayesspline.pymc.coordinates import Coordinates, add_coefficients
+from bayesspline.pymc.coordinates import Coordinates, RotatedLogs, add_coefficients
 from bayesspline.pymc.prior import NU, Block, CoefficientPrior, Correlated
+from bayesspline.pymc.surface import TensorSpline
 from bayesspline.terms.base import Input, Setting
 from bayesspline.terms.smooth import Smooth
 from bayesspline.terms.wrappers import Grouped, Learner
@@ -50,7 +51,8 @@ class Spline:
         The prefix of the curve's variables.
     x
         The rows' x: numbers, dates, `pm.Data` or a random variable. Its present values fix the
-        knots, the centring and the meaning of the amplitude.
+        knots, the centring and the meaning of the amplitude. A list of two or three columns makes
+        a `TensorSpline`.
     prior_scale
         The scale of a half-Student-t prior on the amplitude, in the curve's units.
     amplitude
@@ -83,6 +85,10 @@ class Spline:
     coef
         The variable ``{name}_coef``: the coefficients in the stable form of that basis.
     """
+
+    def __new__(cls, name: Any = None, x: Any = None, **options: Any) -> Any:
+        several = isinstance(x, list | tuple) and len(x) in (2, 3) and all(map(np.ndim, x))
+        return TensorSpline(name, x, **options) if several else super().__new__(cls)
 
     def __init__(
         self,
@@ -146,8 +152,9 @@ class Spline:
             points = self._domain.rows.points
             self._constraint = Constraint.of(constraint, self.basis, points, counts, scale)
         self.coef = self._add_coefficients(fixed_sd, scale * (2 if prior_scale else 10))
-        self._checked_coef = traces.guarded(self.coef, f"{name}_checksum", self.basis)
-        self._signature = pm.Data(f"{name}_signature", traces.signature(self.basis))
+        mark = traces.signature(self.basis)
+        self._checked_coef = traces.guarded(self.coef, f"{name}_checksum", mark)
+        self._signature = pm.Data(f"{name}_signature", mark)
         self._new_groups: dict[Any, Any] = {}
 
     def _read_dims(self, dims: Any, grouped: bool) -> list[str]:
@@ -268,7 +275,11 @@ class Spline:
         self._polynomial = Block(free, heavy=fixed_sd is None and not lead)
         if lead and free and fixed_sd is None:
             self._polynomial_sd = pm.HalfStudentT(
-                f"{name}_polynomial_scale", nu=NU, sigma=scale, shape=free
+                f"{name}_polynomial_scale",
+                nu=NU,
+                sigma=scale,
+                shape=free,
+                default_transform=RotatedLogs(free),
             )
             if pairs := free * (free - 1) // 2:
                 self._correlation = pm.Uniform(f"{name}_polynomial_correlation", -1, 1, shape=pairs)
@@ -344,22 +355,8 @@ class Spline:
             return ptx.as_xtensor(self(*shapes.aligned(x, groups), deriv=deriv), dims=x.dims)
         shape, flat = x.shape if tensors.is_tensor(x) else np.shape(x), np.ndim(x) == 1
         x, groups = shapes.flattened(x, tensors.plain(groups))
-        if tensors.is_tensor(x):
-            count = None
-            # Large integers are exact only until they become floats.
-            large = "int" in x.dtype and isinstance(axis.origin, int)
-            shifted = (
-                x - np.array(axis.origin, x.dtype)
-                if large
-                else x.astype("float64") - axis.epoch_offset
-            )
-            columns, values = tensors.local(space.ppform, shifted.ravel().astype("float64"), deriv)
-        else:
-            numbers = axis.read(x, "x")[1]
-            if np.isnan(numbers).any():
-                raise ValueError("x has missing values. Leave those rows out of the model.")
-            count = len(numbers)
-            columns, values = space.ppform.local(numbers, deriv)
+        columns, values = tensors.local_at(space.ppform, axis, x, deriv)
+        count = None if tensors.is_tensor(x) else len(columns)
         if groups is None and count is not None and space.size <= _DENSE:
             curve = space.restrict(space.ppform.dense(columns, values)) @ self._checked_coef
         else:

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from bayesspline.arrays import Floats
 from bayesspline.basis.ppform import PPForm
 from bayesspline.data import arguments
-from bayesspline.data.columns import read_numbers
+from bayesspline.data.columns import Axis, read_numbers
 from bayesspline.smoothing.noise import check_scale
 
 if TYPE_CHECKING:
@@ -185,3 +185,16 @@ def local(ppform: PPForm, x: Any, deriv: int) -> tuple[Any, Any]:
     for coefs in reversed(lower):
         values = values * u + coefs
     return pt.as_tensor(ppform.columns)[piece], values
+
+
+def local_at(ppform: PPForm, axis: Axis, x: Any, deriv: int) -> tuple[Any, Any]:
+    """`PPForm.local` for values on an axis, or for a tensor of them."""
+    if is_tensor(x):
+        # Large integers are exact only until they become floats.
+        large = "int" in x.dtype and isinstance(axis.origin, int)
+        x = x - np.array(axis.origin, x.dtype) if large else x.astype("float64") - axis.epoch_offset
+        return local(ppform, x.ravel().astype("float64"), deriv)
+    numbers = axis.read(x, "x")[1]
+    if np.isnan(numbers).any():
+        raise ValueError("x has missing values. Leave those rows out of the model.")
+    return ppform.local(numbers, deriv)

@@ -50,14 +50,14 @@ def check(idata: Any, coef: Any, mark: Any, levels: Levels | None) -> None:
     )
 
 
-def guarded(coef: Any, name: str, basis: Basis) -> Any:
-    """The coefficients, behind a check that those read from a trace are for this basis.
+def guarded(coef: Any, name: str, mark: Floats) -> Any:
+    """The coefficients, behind a check that those read from a trace are for the signature `mark`.
 
     The trace gets a sum of them whose weights depend on the knots. Predictive sampling reads that
     back with the coefficients, and compares it with the sum that this basis gives.
     """
-    knots, curve = signature(basis)
-    places = np.linspace(0, len(knots) - 1, basis.n_basis)
+    knots, curve = mark
+    places = np.linspace(0, len(knots) - 1, coef.type.shape[-1])
     weights = np.cos(np.interp(places, np.arange(len(knots)), 20 * knots / np.ptp(knots) + curve))
     weights *= 2 + math.sin(math.log(np.ptp(knots)))
     own = (coef * weights).sum()

@@ -1,6 +1,7 @@
 """Draws of the posterior that `fit` gives, as the DataTree that ArviZ reads."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves import student
 from bayesspline.curves.distribution import Mixture, Nodes, gather
-from bayesspline.curves.export import CHAINS, data_tree
+from bayesspline.curves.export import CHAINS, data_tree, leading_to
 from bayesspline.data.arguments import refuse_large, room_for
 from bayesspline.learning import cases
 from bayesspline.learning.mixture import LearntMixture
@@ -71,9 +72,16 @@ class Exporter:
         return log_likelihood, scale
 
     def to_arviz(
-        self, grid: tuple[Any, Floats] | None, size: int, rng: np.random.Generator
+        self,
+        grid: tuple[Any, Floats] | None,
+        size: int,
+        left_out: Callable[[], Floats],
+        rng: np.random.Generator,
     ) -> "xr.DataTree":
-        """Export the fit at its cases, or the curve alone on a grid of values and numbers."""
+        """Export the fit at its cases, or the curve alone on a grid of values and numbers.
+
+        `left_out` gives each row's log density given the rest.
+        """
         data, attrs = self._data, dict(zip(("x_label", "y_label"), self._data.labels, strict=True))
         if grid is not None:
             points, index = np.unique(grid[1], return_inverse=True)
@@ -89,7 +97,7 @@ class Exporter:
         new += curves
         sampled = {
             "posterior": {**draws.scalars, "f": curves},
-            "log_likelihood": {"y": log_likelihood},
+            "log_likelihood": {"y": leading_to(log_likelihood, left_out()[row])},
             "posterior_predictive": {"y": new},
         }
         constants = {"x": rows.column.take(row).values}

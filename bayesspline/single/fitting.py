@@ -115,15 +115,18 @@ def fit_observations(
     request: Request = TEXTBOOK,
 ) -> Posterior:
     """`fit`, for rows that are already read."""
-    observations = within_reach(observations) if request.robust else observations
-    solver, basis = make_solver(observations, basis, penalty, lam)
-    textbook = smooth(MarginalLikelihood(observations, solver, sigma), lam, df)
+    read = within_reach(observations) if request.robust else observations
+    solver, bound = make_solver(read, basis, penalty, lam)
+    textbook = smooth(MarginalLikelihood(read, solver, sigma), lam, df)
     if request.robust:
-        return LearntPosterior(*resist_outliers(textbook, request))
-    learnt = None if request == TEXTBOOK else choose_what_settles(textbook, request)
-    if learnt is None:
-        return Posterior(textbook, basis)
-    return LearntPosterior(textbook, learnt.with_own_rows_left_out(observations))
+        post: Posterior = LearntPosterior(*resist_outliers(textbook, request))
+    elif request != TEXTBOOK and (learnt := choose_what_settles(textbook, request)) is not None:
+        post = LearntPosterior(textbook, learnt.with_own_rows_left_out(read))
+    else:
+        post = Posterior(textbook, bound)
+    post._arguments = {"basis": basis, "penalty": penalty, "lam": lam, "df": df, "sigma": sigma}
+    post._arguments["request"] = request
+    return post
 
 
 def make_solver(

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import ndtri, stdtr
 
 from bayesspline.arrays import Floats
 from bayesspline.curves import student
@@ -104,6 +105,12 @@ class LearntPosterior(Posterior):
 
     def _standardised(self, whitened: bool) -> Floats:
         return cases.standardised(self._learnt, self._data, whitened)
+
+    def _normal_scores(self) -> Floats:
+        scores, own = super()._normal_scores(), self._learnt.noise
+        if not isinstance(own, StudentNoise):
+            return scores
+        return np.asarray(-np.sign(scores) * ndtri(stdtr(own.nu, -np.abs(scores))))
 
     def _rejections(self) -> list[str]:
         # Normal noise has had its parts chosen, or named by a user who knows of them.

@@ -1,6 +1,7 @@
 """The result of `fit`."""
 
 import math
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from bayesspline.curves.marginals import Fixed, Marginal
 from bayesspline.curves.sampled import SampledDistribution, SampledSpline
 from bayesspline.curves.summary import Summary
 from bayesspline.data import arguments
+from bayesspline.data.columns import Axis
 from bayesspline.data.observations import Observations
 from bayesspline.data.query import Query
 from bayesspline.learning.choice import can_learn
@@ -44,6 +46,9 @@ NOISE_DRAWS = 4096
 
 class Posterior(Curve):
     """The posterior of a smoothing spline: of the curve, the noise and lam. `fit` makes it."""
+
+    # Those of `fit_observations`, with which a file makes the fit again.
+    _arguments: dict[str, Any]
 
     def __init__(self, smoothing: Smoothing, basis: Basis | None) -> None:
         self._basis = basis
@@ -350,7 +355,9 @@ class Posterior(Curve):
         """Return independent draws in the form that ArviZ reads.
 
         The posterior has the curve `f` at each row, and `sigma`, `log_lam` and `df` unless they
-        are fixed. The log likelihood, posterior predictive draws and data come with it.
+        are fixed. The log likelihood, posterior predictive draws and data come with it. Where
+        ArviZ's importance sampling would fail, a row's log likelihood is shrunk and shifted, so
+        that ``arviz.loo`` agrees with `loo`.
 
         Parameters
         ----------
@@ -372,10 +379,41 @@ class Posterior(Curve):
                 raise ValueError("x must have at least one value, and no missing ones.")
             arguments.refuse_too_many(size, len(numbers), f"{len(numbers):,} points")
             grid = column.values, numbers
-        return self._exporter().to_arviz(grid, size, np.random.default_rng(rng))
+        return self._exporter().to_arviz(grid, size, self.loo, np.random.default_rng(rng))
 
     def _exporter(self) -> export.Exporter:
         return export.Exporter(self._smoothing)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to a netCDF file, which `bayesspline.load` and ArviZ open.
+
+        It holds the rows and the arguments, so loading takes as long as fitting did.
+
+        Parameters
+        ----------
+        path
+            The file. One that is there already is replaced only by a whole new one.
+        """
+        from bayesspline.single import storage
+
+        storage.save(self, path)
+
+    def check(self) -> Any:
+        """Plot the quantile residuals, as for `gam`: a QQ plot, and against the mean and x.
+
+        Returns
+        -------
+        The axes.
+        """
+        from bayesspline.curves import check_plots
+
+        x = self._knots[self._data.cases[0]]
+        mean = self._distribution.mean(self._knots, 0)[self._data.cases[0]]
+        along = [("posterior mean", Axis(), mean), (self._labels[0], self._axis, x)]
+        return check_plots.check(self._normal_scores(), along)
+
+    def _normal_scores(self) -> Floats:
+        return self._standardised(whitened=True)
 
     def plot_lam(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the posterior and the prior of lam, with the df of each lam along the top.

@@ -54,9 +54,25 @@ def _as_fitted(values: Any, text: str, levels: Levels | None) -> Any:
     return column if marks is None else FactorValues(column, metadata=marks)
 
 
-def _matrix(spec: ModelSpec, inputs: Inputs, levels: Mapping[str, Levels | None], rows: int) -> Any:
+def _matrix(
+    products: Sequence[Sequence[str]], inputs: Inputs, levels: Mapping[str, Levels | None]
+) -> Any:
     factors = {text: _as_fitted(inputs[text].values, text, own) for text, own in levels.items()}
-    return spec.get_model_matrix(pd.DataFrame(index=range(rows)), context=factors)
+    one = [Factor(INTERCEPT, eval_method="literal")]
+    formula = SimpleFormula(
+        Product([Factor(text, eval_method="lookup") for text in texts] or one) for texts in products
+    )
+    spec = ModelSpec(formula=formula, output="numpy", na_action="ignore")
+    rows = pd.DataFrame(index=range(len(inputs[INTERCEPT].values)))
+    return spec.get_model_matrix(rows, context=factors)
+
+
+def _references(spec: ModelSpec, levels: Mapping[str, Levels | None]) -> Iterator[tuple[str, Any]]:
+    for text in (text for text, own in levels.items() if own is not None):
+        coding = spec.encoder_state.get(text, (None, {}))[1].get("contrasts")
+        reduced = any(f"{text}[T." in name for name in spec.column_names)
+        if reduced and isinstance(coding.contrasts, TreatmentContrasts):
+            yield text, coding.contrasts.get_drop_field(coding.levels, reduced_rank=False)
 
 
 def _finite(matrix: Any, names: Sequence[str]) -> Floats:
@@ -91,9 +107,17 @@ class Ordinary(Term):
     """All the ordinary terms. Their columns are centred where there is an intercept, and scaled.
 
     Its inputs are the factors by their text, and under `INTERCEPT` anything as long as the rows.
+
+    Attributes
+    ----------
+    formula, products
+        The factors of each term, and of each column.
     """
 
-    spec: ModelSpec
+    formula: Sequence[Sequence[str]]
+    products: list[list[str]]
+    names: list[str]
+    reference_levels: dict[str, Any]
     factors: Mapping[str, Levels | None]
     centres: Floats
     units: Floats
@@ -104,13 +128,7 @@ class Ordinary(Term):
         rows = len(inputs[INTERCEPT].values)
         levels = {text: _levels(inputs[text].values, text) for texts in products for text in texts}
         _refuse_large(products, levels, rows)
-        one = [Factor(INTERCEPT, eval_method="literal")]
-        formula = SimpleFormula(
-            Product([Factor(text, eval_method="lookup") for text in texts] or one)
-            for texts in products
-        )
-        spec = ModelSpec(formula=formula, output="numpy", na_action="ignore")
-        matrix = _matrix(spec, inputs, levels, rows)
+        matrix = _matrix(products, inputs, levels)
         spec = matrix.model_spec
         columns, intercept = _finite(matrix, spec.column_names), () in map(tuple, products)
         for name, column in zip(spec.column_names, columns.T, strict=True):
@@ -127,7 +145,13 @@ class Ordinary(Term):
         columns = columns - centres
         units = np.sqrt(np.mean(columns**2, axis=0))
         prior = Prior.weak(np.where(is_intercept, _WEAK_INTERCEPT_SD, _WEAK_SD))
-        return cls("", prior, spec, levels, centres, units), Values(columns / units)
+        by_column = [
+            [factor.expr for factor in structure.term.factors if factor.expr != INTERCEPT]
+            for structure in spec.structure
+            for _ in structure.columns
+        ]
+        layout = products, by_column, list(spec.column_names), dict(_references(spec, levels))
+        return cls("", prior, *layout, levels, centres, units), Values(columns / units)
 
     def with_sds(self, sds: Mapping[str, float]) -> "Ordinary":
         """Give the coefficients of some terms normal priors, with sds per unit of their columns."""
@@ -138,7 +162,7 @@ class Ordinary(Term):
         rows = len(inputs[INTERCEPT].values)
         if not self.factors:
             return Values(np.ones((rows, self.width)))
-        matrix = _matrix(self.spec, inputs, self.factors, rows)
+        matrix = _matrix(self.formula, inputs, self.factors)
         return Values((_finite(matrix, self.column_names) - self.centres) / self.units)
 
     def columns(self, values: Values) -> Floats:
@@ -146,16 +170,7 @@ class Ordinary(Term):
 
     @property
     def column_names(self) -> Sequence[str]:
-        return list(self.spec.column_names)
-
-    @property
-    def products(self) -> list[list[str]]:
-        """The factors of each column."""
-        return [
-            [factor.expr for factor in structure.term.factors if factor.expr != INTERCEPT]
-            for structure in self.spec.structure or ()
-            for _ in structure.columns
-        ]
+        return self.names
 
     @property
     def owners(self) -> Sequence[str]:
@@ -169,11 +184,7 @@ class Ordinary(Term):
         return out
 
     def references(self) -> Iterator[tuple[str, Any]]:
-        for text, levels in self.factors.items():
-            coding = self.spec.encoder_state.get(text, (None, {}))[1].get("contrasts")
-            reduced = any(f"{text}[T." in name for name in self.column_names)
-            if levels is not None and reduced and isinstance(coding.contrasts, TreatmentContrasts):
-                yield text, coding.contrasts.get_drop_field(coding.levels, reduced_rank=False)
+        yield from self.reference_levels.items()
 
 
 @dataclass(frozen=True, eq=False)

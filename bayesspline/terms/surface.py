@@ -73,7 +73,13 @@ class Surface(Flexible):
 
     def read(self, inputs: Inputs) -> Values:
         pairs = zip(self.axes, self.positional, strict=False)
-        return Values(np.column_stack([on_axis(one, inputs[key], self.label) for one, key in pairs]))
+        return Values(
+            np.column_stack([on_axis(one, inputs[key], self.label) for one, key in pairs])
+        )
+
+    def at(self, points: Floats) -> Floats:
+        """The columns at rows of numbers."""
+        return self.columns(Values(points))
 
     def positions(self, values: Values) -> Floats:
         """Places along a path through the leaves of a k-d tree."""

@@ -32,8 +32,9 @@ def _columns(margins: Sequence[Smooth], points: Floats) -> list[Floats]:
     return [one.columns(Values(np.ascontiguousarray(x))) / _sizes(one) for one, x in pairs]
 
 
-def _row_products(first: Floats, second: Floats) -> Floats:
-    return (first[:, :, None] * second[:, None]).reshape(len(first), -1)
+def row_products(first: Any, second: Any) -> Any:
+    """Each row's products of a column of one and a column of the other: arrays or tensors."""
+    return (first[:, :, None] * second[:, None]).reshape((-1, first.shape[1] * second.shape[1]))
 
 
 def _each(value: Any, count: int, name: str, label: str) -> list[Any]:
@@ -103,7 +104,7 @@ class Tensor(Surface):
         means = np.zeros(math.prod(widths))
         for rows in slices(len(points) * setting.center, 2**13):
             *others, last = _columns(margins, points[rows])
-            means += (reduce(_row_products, others).T * shares[rows] @ last).ravel()
+            means += (reduce(row_products, others).T * shares[rows] @ last).ravel()
         return {"prior": prior, "margins": (*margins,), "means": means[kept]}
 
     @property
@@ -114,8 +115,17 @@ class Tensor(Surface):
     def is_saturated(self) -> bool:
         return super().is_saturated or all(margin.is_saturated for margin in self.margins)
 
+    @property
+    def stable(self) -> Floats:
+        """Its columns, as combinations of the products of its margins' stable functions."""
+        modes = (
+            np.hstack([m.modes.unpenalised, m.modes.penalised]) / _sizes(m) for m in self.margins
+        )
+        constant = reduce(np.kron, (margin.basis.space.constant for margin in self.margins))
+        return np.asarray(reduce(np.kron, modes)[:, -self.width :] - np.outer(constant, self.means))
+
     def columns(self, values: Values) -> Floats:
-        products = reduce(_row_products, _columns(self.margins, values.x))
+        products = reduce(row_products, _columns(self.margins, values.x))
         return products[:, -self.width :] - self.means
 
     @property

@@ -197,7 +197,9 @@ class ByNumber(By):
         if not unit:
             raise ValueError(f"In {setting.label}, {text} is zero in every row.")
         lam_unit = setting.lam_unit * unit**2
-        inner = learn(replace(setting, weights=squares, center=False, lam_unit=lam_unit, multiplied=True))
+        inner = learn(
+            replace(setting, weights=squares, center=False, lam_unit=lam_unit, multiplied=True)
+        )
         term = cls(setting.label, inner.prior, inner, text, unit)
         return replace(term, prior=term._prior_of(inner))
 

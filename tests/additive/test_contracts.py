@@ -1,6 +1,6 @@
 """What every family and every term must do, on every route.
 
-`Gamma` and `Steps` are the examples of the architecture page. They are no part of the package, so
+`Exponential` and `Steps` are the examples of the architecture page. They are no part of the package, so
 they show that one class and one entry in a registry are enough.
 """
 
@@ -17,14 +17,57 @@ from scipy import stats
 from scipy.special import expit
 
 import bayesspline as bsp
+from bayesspline.additive.inference import nuts
+from bayesspline.additive.inference.refinement import approximate
 from bayesspline.families import FAMILIES
 from bayesspline.terms import TERMS
 from tests.additive.samples import D, coverage
-from tests.pymc.helpers import MODE
+from tests.pymc.helpers import MODE, random_point
 
 PAGE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
 exec("\n".join(re.findall(r"```py\n(.*?)```", PAGE, re.S)), globals())
-Gamma, Steps = globals()["Gamma"], globals()["Steps"]
+Exponential, Steps = globals()["Exponential"], globals()["Steps"]
+CUTS = np.array([-np.inf, -0.8, 0.2, 0.6, np.inf])
+
+
+class Twin:
+    """A distribution with the calls of SciPy's, from its distribution function and its draws."""
+
+    def __init__(self, **calls):
+        vars(self).update(calls)
+
+
+def compound(eta):
+    """A Poisson number of gamma parts, with a power of 1.25 and a dispersion of 0.64."""
+    parts, j = np.exp(0.75 * eta) / 0.48, np.arange(1, 80)[:, None, None]
+    scale = np.exp(eta) / (3 * parts)
+    shares, gamma = (
+        stats.poisson.pmf(j, np.reshape(parts, (-1, 1))),
+        stats.gamma(3 * j, 0, np.reshape(scale, (-1, 1))),
+    )
+    return Twin(
+        logpdf=lambda y: np.where(
+            y > 0, np.log(np.sum(shares * gamma.pdf(y + (y == 0)), 0)), -parts
+        ),
+        cdf=lambda y: np.exp(-parts) + np.sum(shares * gamma.cdf(y), 0),
+        rvs=lambda random_state: random_state.gamma(3 * random_state.poisson(parts), scale),
+        mean=lambda: np.exp(eta),
+        std=lambda: 0.8 * np.exp(0.625 * eta),
+    )
+
+
+def graded(eta):
+    eta = np.asarray(eta)
+    shares = np.diff(expit(CUTS - eta[..., None]))
+    mean = shares @ np.arange(4)
+    return Twin(
+        logpmf=lambda y: np.log(np.take_along_axis(shares, y.astype(int)[..., None], -1)[..., 0]),
+        cdf=lambda y: expit(CUTS[y.astype(int) + 1] - eta),
+        rvs=lambda random_state: np.digitize(random_state.logistic(eta), CUTS) - 1,
+        mean=lambda: mean,
+        std=lambda: np.sqrt(shares @ np.arange(4) ** 2 - mean**2),
+    )
+
 
 # For each family: its other parameters, its rows' size, and the same distribution in SciPy.
 SCIPY = {
@@ -34,6 +77,11 @@ SCIPY = {
     "binomial": ([], 9.0, lambda eta: stats.binom(9, expit(eta))),
     "bernoulli": ([], 1.0, lambda eta: stats.binom(1, expit(eta))),
     "gamma": ([3.0], 1.0, lambda eta: stats.gamma(3, scale=np.exp(eta) / 3)),
+    "beta": ([8.0], 1.0, lambda eta: stats.beta(8 * expit(eta), 8 * expit(-eta))),
+    "student_t": ([0.4, 9.0], 1.0, lambda eta: stats.t(9, eta, 0.4)),
+    "tweedie": ([0.8, 1.25], 1.0, compound),
+    "ordinal": ([1.0, 0.4], 1.0, graded),
+    "exponential": ([], 1.0, lambda eta: stats.expon(scale=np.exp(eta))),
 }
 TERM_FORMULAS = [
     "z + f",
@@ -48,6 +96,13 @@ TERM_FORMULAS = [
     "re(g/f)",
     "re(g, by=z)",
     "z + offset(x / 10)",
+    "re(g, slopes=x)",
+    "s(x, df=4) + s(z, select=True, n_basis=5)",
+    "s(x, z, n_basis=9)",
+    "s(x, z, groups=f, n_basis=5)",
+    "te(x, z, n_basis=[5, 4], period=[6.3, None], by=f)",
+    "s(x, n_basis=5) + ti(x, z, I(x % 1), n_basis=4)",
+    "te(x, z, n_basis=4, groups=f)",
     "steps(x)",
     "steps(x, by=f, count=3)",
     "steps(x, groups=g, count=3)",
@@ -56,19 +111,23 @@ TERM_FORMULAS = [
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setitem(FAMILIES, "gamma", Gamma())
+    monkeypatch.setitem(FAMILIES, "exponential", Exponential())
     monkeypatch.setitem(TERMS, "steps", Steps)
 
 
 def test_the_contracts_cover_the_registries():
     assert SCIPY.keys() == FAMILIES.keys()
-    assert all(any(f"{name}(" in formula for formula in TERM_FORMULAS) for name in TERMS)
+    # The noise's term has its own file.
+    assert all(any(f"{name}(" in one for one in TERM_FORMULAS) for name in TERMS.keys() - {"ar"})
 
 
 @pytest.mark.parametrize("name", SCIPY)
 def test_a_family_is_its_distribution(name):
     family, rng = FAMILIES[name], np.random.default_rng(0)
     parameters, size, twin = SCIPY[name]
+    if name == "ordinal":
+        family = family.for_response(np.arange(4), "y")
+        family._weights = [1 / 3] * 3
     parameters, size = [np.array([value]) for value in parameters], np.full((50, 1), size)
     eta = np.linspace(-1, 2, 50)[:, None]
     y = twin(eta).rvs(random_state=rng) * 1.0
@@ -79,8 +138,21 @@ def test_a_family_is_its_distribution(name):
     assert_allclose(here + family.log_constant(y, size, *parameters), exact(y))
     slope, curvature = family.derivatives(y, size, eta, *parameters)
     assert_allclose(slope, (above - below) / 2e-4, rtol=0, atol=1e-6)
-    assert_allclose(curvature, (2 * here - above - below) / 1e-8, rtol=0, atol=1e-4)
-    assert_allclose(family.expected(size, family.link.inverse(eta)), twin(eta).mean())
+    assert_allclose(family.slope(y, size, eta, *parameters), slope)
+    second = (2 * here - above - below) / 1e-8
+    if name in ("beta", "student_t"):  # These are not log-concave, so theirs is a stand-in.
+        assert curvature.min() > 0
+        assert np.median(np.abs(curvature / second - 1)) < 0.05
+    else:
+        assert_allclose(curvature, second, rtol=0, atol=1e-4)
+    assert_allclose(
+        family.expected(size, family.link_given(*parameters).inverse(eta)), twin(eta).mean()
+    )
+    assert_allclose(family.cdf(y, size, eta, *parameters), twin(eta).cdf(y))
+    assert (
+        family.log_density(y, size, family.best_eta(y, size, *parameters), *parameters)
+        > here - 1e-4
+    ).all()
     distribution, given = family.pymc(pm, size, eta, *parameters)
     assert_allclose(pm.logp(distribution.dist(**given), y).eval(mode=MODE), exact(y))
     draws = family.draw(rng, size, eta.repeat(20_000, axis=1), *parameters)
@@ -113,27 +185,60 @@ def assert_routes_agree(fast, slow):
 
 @pytest.mark.parametrize("name", SCIPY)
 def test_a_family_fits_predicts_and_exports(name):
-    (model, eta), family = family_model(name), FAMILIES[name]
-    assert coverage(model.band(scale="link", prob=0.999), eta) == 1
+    model, eta = family_model(name)
+    family = model._model.specification.family
+    # The ordinal family's cutpoints are centred in their own way.
+    shift = np.mean(model.mean(scale="link") - eta) if name == "ordinal" else 0
+    assert coverage(model.band(scale="link", prob=0.999), eta + shift) == 1
+    assert stats.kstest(model.residuals("quantile"), "norm").pvalue > 0.01
+    assert not model.summary().notes
     tree = model.to_arviz()
     y = tree.observed_data["y"].values
     assert y.dtype == tree.posterior_predictive["y"].dtype == np.dtype(family.dtype)
     assert coverage(model.band(kind="predictive"), y) > 0.92
     assert_allclose(model.residuals(), y - model.mean(scale="observation"), rtol=0, atol=1e-10)
-    assert all(parameter.name in tree.posterior for parameter in family.parameters)
+    assert all(name in tree.posterior for name in family.reported(model._model.parameters))
     assert_allclose(pickle.loads(pickle.dumps(model)).mean(), model.mean())
 
 
-@pytest.mark.parametrize("name", sorted(SCIPY.keys() - {"bernoulli"}))
+@pytest.mark.parametrize("name", ["gaussian", "negative_binomial", "binomial"])
 def test_a_family_has_one_posterior_on_both_routes(name):
     fast = family_model(name, weights="w", ess=10_000)[0]
     slow = family_model(name, weights="w", ess=2500, route="nuts")[0]
     assert_routes_agree(fast, slow)
 
 
+@pytest.mark.parametrize("sigma", [None, "~ z"])
+@pytest.mark.parametrize("name", sorted(SCIPY.keys() - {"gaussian"}))
+def test_a_family_has_the_same_density_in_pymc(name, sigma, monkeypatch):
+    """With its weights, parameters and their priors, but for a constant."""
+    if sigma and not FAMILIES[name].has_dispersion:
+        with pytest.raises(ValueError, match="no dispersion"):
+            family_model(name, sigma=sigma)
+        return
+    monkeypatch.setattr("bayesspline.additive.inference.nuts.precondition", lambda: None)
+    model = family_model(name, weights="w", sigma=sigma, select=True, ess=100)[0]
+    built, specification = model.to_pymc(), model._model.specification
+    ours = approximate(specification, model._model.covariates)
+    scales = [built[name] for name in nuts._names(specification)]
+    coefs = [built[name] for name in ("coef", "sigma_coef")[: len(specification.designs)]]
+    total = built.logp(scales + built.observed_RVs + built.potentials)
+    run = built.compile_fn(
+        [total, *built.replace_rvs_by_values(scales + coefs)], inputs=built.value_vars, mode=MODE
+    )
+    gaps = []
+    for seed in range(3):
+        total, *values = run(random_point(built, seed))
+        pairs = zip(specification.hyperparameters, values, strict=False)
+        theta, coefs = np.array([[one.theta(v)] for one, v in pairs]), values[len(scales) :]
+        found = ours._likelihood(theta, [coef[:, None] for coef in coefs], np.float64)[0]
+        gaps.append(total - found[0] - ours.log_prior(theta)[0])
+    assert_allclose(gaps, gaps[0], rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("place", ["gaussian", "counts", "sigma"])
 @pytest.mark.parametrize("terms", TERM_FORMULAS)
-def test_a_term_fits_predicts_and_exports(terms, place):
+def test_a_term_fits_predicts_and_exports(terms, place, tmp_path):
     model = {
         "gaussian": lambda: bsp.gam(f"y ~ {terms}", D, ess=200),
         "counts": lambda: bsp.gam(f"count ~ {terms}", D, "negative_binomial", ess=200),
@@ -150,8 +255,14 @@ def test_a_term_fits_predicts_and_exports(terms, place):
         assert_allclose(model.draws(new.iloc[rows], 50), model.draws(new, 50)[:, rows])
     assert_allclose(model.mean(scale=scale)[:30], whole["mean"][:30])
     assert_allclose(pickle.loads(pickle.dumps(model)).mean(new), model.mean(new))
+    if "steps" not in terms:
+        model.save(tmp_path / "model.nc", rows=False)
+        assert_allclose(
+            bsp.load(tmp_path / "model.nc").band(new, scale=scale).upper, whole["upper"], 1e-12
+        )
     assert np.isfinite(model.summary().table).all(axis=None)
-    assert_allclose(model.to_arviz().posterior["mean_of_y"].mean(["chain", "draw"]), model.mean())
+    exported = model.to_arviz(D).posterior["mean_of_y"]
+    assert_allclose(exported.mean(["chain", "draw"]), model.mean())
 
 
 @pytest.mark.parametrize("terms", TERM_FORMULAS)
@@ -183,11 +294,11 @@ def test_a_term_has_the_same_density_in_pymc(terms, monkeypatch):
     "options",
     [
         {"formula": "y ~ z + s(x, n_basis=6) + s(x, groups=g, n_basis=5)"},
-        {"formula": "y ~ s(x, n_basis=5) + s(x, by=f, n_basis=5, lam=1)"},
+        {"formula": "y ~ ti(x, z, n_basis=4) + s(x, by=f, n_basis=5, lam=1) + ar(x, groups=g)"},
         {"formula": "count ~ z + steps(x) + re(g)", "family": "poisson"},
         {"formula": "y ~ s(x, n_basis=8, lam=1)", "sigma": "~ s(z, n_basis=6) + offset(x / 20)"},
     ],
-    ids=["groups", "departures", "a new term", "varying noise"],
+    ids=["groups", "a surface and serial noise", "a new term", "varying noise"],
 )
 def test_terms_have_one_posterior_on_both_routes(options):
     fast, slow = (

@@ -5,7 +5,6 @@ import builtins
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -35,16 +34,21 @@ def _factor(values: Any, *contrasts: Any, levels: Any = None, **options: Any) ->
     return TRANSFORMS["C"](values, *contrasts, **options)
 
 
+def _exp10(x: Any) -> Any:
+    return np.power(10.0, x)
+
+
 def _kind(values: Any) -> str | None:
     return getattr(getattr(values, "dtype", None), "kind", None)
 
 
-def _arithmetic(name: str, a: Any, b: Any) -> Any:
+def arithmetic(name: str, a: Any, b: Any) -> Any:
     """An operator under which True is 1, and integers become floats before they can overflow."""
     a, b = (v.astype(int) if _kind(v) == "b" else v for v in (a, b))
-    result = getattr(operator, name)(a, b)
+    operate = getattr(operator, arguments.one_of("An operator", name, _OPERATORS.values()))
+    result = operate(a, b)
     if _kind(result) in ("i", "u") and name in ("mul", "pow"):
-        rough = getattr(operator, name)(1.0 * a, b)
+        rough = operate(1.0 * a, b)
         return rough if np.abs(rough).max(axis=None) >= 2**63 else result
     return result
 
@@ -59,7 +63,7 @@ _BASES = (
     splines.NaturalSpline,
     splines.PeriodicSpline,
 )
-_BUILT_IN = {
+BUILT_IN = {
     **{
         name: getattr(builtins, name)
         for name in ["bool", "float", "int", "len", "max", "min", "range", "round", "str"]
@@ -71,12 +75,12 @@ _BUILT_IN = {
     **TRANSFORMS,
     **{kind.__name__: kind for kind in _BASES},
     # formulaic's own raises x to the tenth power.
-    "exp10": partial(np.power, 10.0),
+    "exp10": _exp10,
     "C": _factor,
     "factor": _factor,
     COMBINED: _combined,
 }
-_ROW_BY_ROW = _factor, TRANSFORMS["I"], _combined, _arithmetic
+_ROW_BY_ROW = _factor, TRANSFORMS["I"], _combined, arithmetic
 _OWN_SCOPE = ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 _CONTAINERS = ast.List, ast.Tuple, ast.Dict, ast.Slice, ast.Starred
 _PROBED_ROWS, _PROBED_LEVELS = 64, 4
@@ -100,8 +104,8 @@ class Scope:
             # A variable that happens to share a missing column's name is no substitute for it.
             if callable(value) or not (called or _length(value) == self.rows):
                 return value
-        if name in _BUILT_IN:
-            return _BUILT_IN[name]
+        if name in BUILT_IN:
+            return BUILT_IN[name]
         if hint := names.function_hint(name):
             raise ValueError(f"{name} is R's spelling. {hint}")
         if called:
@@ -162,14 +166,14 @@ def _run(source: str, text: str, constants: Mapping[str, Any], columns: Mapping[
 
 
 @dataclass(frozen=True)
-class _Transform:
+class Transform:
     """A stateful transform with its state. formulaic's go by name, since some do not pickle."""
 
     function: Any
     state: dict[str, Any]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        function = _BUILT_IN.get(self.function, self.function)
+        function = BUILT_IN.get(self.function, self.function)
         return function(*args, _state=self.state, **kwargs)
 
 
@@ -179,6 +183,7 @@ class _Freezer(ast.NodeTransformer):
     def __init__(self, text: str, frame: pd.DataFrame, scope: Scope) -> None:
         self._text, self._frame, self._scope = text, frame, scope
         self.constants: dict[str, Any] = {}
+        self.origins: dict[str, str] = {}
         self._columns: dict[str, pd.Series] = {}
 
     def freeze(self, source: str) -> ast.expr:
@@ -191,9 +196,10 @@ class _Freezer(ast.NodeTransformer):
                 continue
             value = self._scope.value(name, node in called)
             if getattr(value, "__is_stateful_transform__", False):
-                own = value is _BUILT_IN.get(name)
-                value = _Transform(name if own else value, {})
+                own = value is BUILT_IN.get(name)
+                value = Transform(name if own else value, {})
             node.id = self._constant(value).id
+            self.origins[node.id] = name
         self._called = called
         return self.visit(tree.body)
 
@@ -209,7 +215,7 @@ class _Freezer(ast.NodeTransformer):
             return self.generic_visit(node)
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
             operands = [ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right]
-            node = ast.Call(self._constant(_arithmetic), operands, [])
+            node = ast.Call(self._constant(arithmetic), operands, [])
         reads_rows = any(name.id not in self.constants for name in _free_names(node))
         if reads_rows and node in self._called:
             return self.generic_visit(node)
@@ -228,7 +234,8 @@ def option(source: str, frame: pd.DataFrame, scope: Scope) -> Any:
 class Expression:
     """An expression that reads `columns`. All else in its `source` is one of `constants`.
 
-    Unless it is a plain column, it reads them as the `dtypes` that were fitted.
+    Unless it is a plain column, it reads them as the `dtypes` that were fitted. `origins` has
+    the names that the user gave to constants.
     """
 
     text: str
@@ -236,6 +243,7 @@ class Expression:
     columns: tuple[str, ...]
     constants: dict[str, Any]
     dtypes: dict[str, Any]
+    origins: dict[str, str]
 
     @classmethod
     def learn(
@@ -254,12 +262,12 @@ class Expression:
             # A copy, which takes with it the variables that the caller's own functions read.
             constants = {
                 name: value
-                if isinstance(value, _Transform)
+                if isinstance(value, Transform)
                 else cloudpickle.loads(cloudpickle.dumps(value))
                 for name, value in constants.items()
             }
         dtypes = {} if isinstance(tree, ast.Name) else {k: frame[k].dtype for k in columns}
-        expression = cls(text, ast.unparse(tree), columns, constants, dtypes)
+        expression = cls(text, ast.unparse(tree), columns, constants, dtypes, freezer.origins)
         if predicted and not columns:
             raise ValueError(f"{text} is constant: it reads no column, or only a summary of one.")
         if predicted and not expression._is_plainly_by_row(tree):

@@ -161,8 +161,7 @@ def _sides(text: str) -> tuple[list[Product], list[Product]]:
             raise SyntaxError("`.` is not supported")
         if kind == "operator" and "|" in word:
             raise ValueError(
-                "For (1 | g) write re(g), for (1 | a/b) re(a/b), and for (x | g) "
-                "re(g, slopes=x)."
+                "For (1 | g) write re(g), for (1 | a/b) re(a/b), and for (x | g) re(g, slopes=x)."
             )
         if kind in ("name", "python"):
             source = _python(word) if kind == "python" else names.identifier(word)
@@ -218,9 +217,7 @@ def _calls(source: str) -> Iterator[Call]:
         raise TypeError(f"{text} needs {what}, as in {name}({', '.join(needed)}).")
     given = {key: node for key, node in given.items() if ast.unparse(node) != "None"}
     options = {key: ast.unparse(node) for key, node in given.items()}
-    inputs: dict[str, Product] = {
-        key: (options.pop(key),) for key in by_row if key in options
-    }
+    inputs: dict[str, Product] = {key: (options.pop(key),) for key in by_row if key in options}
     call = Call(name, kind, source.replace(" @ ", ":"), inputs, options)
     for key in inputs.keys() - _WRAPPERS:
         _refuse_colons(inputs[key][0])

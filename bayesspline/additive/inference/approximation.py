@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesspline.additive.inference.predictor import Predictor
 from bayesspline.additive.model import Specification
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.solvers.mixed.system import Factors, GaussianSystem, Precision
 from bayesspline.terms.base import Values
 
@@ -42,6 +42,10 @@ class Draws:
     noise: Floats
     route: str = ""
     precision: str = ""
+
+    def __getitem__(self, some: slice | Ints) -> "Draws":
+        coefs = [np.ascontiguousarray(coef[:, some]) for coef in self.coefs]
+        return Draws(self.theta[:, some], coefs, self.noise[some])
 
 
 def possible(log_density: Floats) -> Floats:
@@ -128,6 +132,19 @@ class Approximation(ABC):
         prior = self.precision(number, theta)
         return self.system(number, theta).factors(prior, self.multiples(theta))
 
+    def given(self, draws: Draws) -> tuple[Factors, Floats]:
+        """The mean's posterior given all else in some draws, and the weights of its quadratics."""
+        weights = self.sites[0].weights[:, None] * self.multiples(draws.theta)
+        return self.factors(0, draws.theta), weights
+
+    def noise_precision(self, weights: Floats, theta: Floats) -> tuple[Ints, Floats]:
+        """The entries in each row of the precision that those weights make: places, and values."""
+        return np.arange(len(weights))[:, None], weights[:, None]
+
+    def log_likelihoods(self, rows: Ints, eta: Floats, draws: Draws) -> Floats | None:
+        """Those of some rows at standardised eta, unless the quadratics are exact."""
+        return None
+
     def noise_variance(self, factors: Factors) -> float:
         """What the covariance that some factors give is to be multiplied by."""
         return 1.0
@@ -185,4 +202,4 @@ class Approximation(ABC):
                 "There are no more rows, counting duplicates once, than unpenalised coefficients. "
                 "Use fewer terms."
             )
-        return self._sites(0, size / size.mean(), eta), dof
+        return self._sites(0, size / self._model.mean_weight, eta), dof

@@ -23,7 +23,9 @@ from bayesspline.solvers.mixed.system import Factors
 ROUTE = "Markov chains in the coordinates of a Gaussian approximation"
 _CHAINS = 32
 # The lengths of the rounds of warm-up. The coordinates are refitted between them.
-_WARM_UP = 6, 8, 12, 8
+_WARM_UP = 6, 8, 12, 16, 20, 24, 28, 32, 40, 48
+# They end when no score has moved by so many of its sds.
+_DRIFT = 0.4
 # The degrees of freedom of the Student-t that the moves of the scores leave as it is.
 _NU = 6
 _MOST_LEAPS, _JUMPS = 24, 4
@@ -124,21 +126,27 @@ class _Chains:
         if tune:
             self._novelty = min(self._novelty * math.exp(2 * (accepted.mean() - 0.33)), 1.0)
 
+    def _tune(self, length: int) -> list[Floats]:
+        """Make some moves, and return the scores, theta and coefficients of their second half."""
+        states = []
+        for _ in range(length):
+            self.move(tune=True)
+            states.append([self.scores, self.theta, *self.coefs])
+        return list(map(np.hstack, zip(*states[length // 2 :], strict=True)))
+
     def warm_up(self) -> None:
-        """Tune the moves, and fit the scores' normal and the quadratics to the chains."""
-        for number, length in enumerate(track(_WARM_UP, "Warming up"), 1):
-            states = []
-            for _ in range(length):
-                self.move(tune=True)
-                states.append([self.scores, self.theta, *self.coefs])
-            if number == len(_WARM_UP):
-                break
-            scores, theta, *coefs = map(np.hstack, zip(*states[length // 2 :], strict=True))
-            self._centre = scores.mean(axis=1, keepdims=True)
+        """Fit the scores' normal and the quadratics to the chains, until those stop drifting."""
+        for number, length in enumerate(track(_WARM_UP, "Warming up")):
+            scores, theta, *coefs = self._tune(length)
+            before, self._centre = self._centre, scores.mean(axis=1, keepdims=True)
             covariance = (scores - self._centre) @ (scores - self._centre).T / scores.shape[1]
             self._root = np.linalg.cholesky(0.7 * covariance + 0.3 * self._root @ self._root.T)
             self.approximation.match(theta, coefs, np.full(theta.shape[1], 1 / theta.shape[1]))
             self._restart()
+            drift = (self._centre - before)[:, 0] ** 2 / covariance.diagonal()
+            if number >= 2 and not (drift > _DRIFT**2).any():
+                break
+        self._tune(8)
 
 
 class _LatentChains(_Chains):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesspline.additive.inference.approximation import possible
+from bayesspline.additive.inference.approximation import Draws, possible
 from bayesspline.additive.inference.location_scale import LocationScale
 from bayesspline.additive.inference.merging import equal_rows
 from bayesspline.additive.inference.weighted import Weighed
@@ -79,7 +79,7 @@ class Collapsed(LocationScale):
         eta = np.maximum(matrix @ coef, self._least)
         return GaussianSystem(self.mean.pattern, products, mixing=np.exp(-2 * eta)), counts @ eta
 
-    def given_noise(self, theta: Floats, coef: Floats) -> tuple[Factors, Floats]:
+    def _given_noise(self, theta: Floats, coef: Floats) -> tuple[Factors, Floats]:
         """The mean's posterior, and the log likelihood, for some coefficients of the noise."""
         system, log_sds = self._system_given(theta, coef)
         factors = system.factors(self.precision(0, theta))
@@ -87,11 +87,15 @@ class Collapsed(LocationScale):
         squares = np.where(factors.squares > 0, factors.squares, np.inf)
         return factors, -(factors.log_det + squares) / 2 - log_sds
 
+    def given(self, draws: Draws) -> tuple[Factors, Floats]:
+        eta = np.maximum(self.predictors[1].at_rows(draws.coefs[1]), self._least)
+        return self._given_noise(draws.theta, draws.coefs[1])[0], np.exp(-2 * (eta + self._log_sd))
+
     def propose(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
         coef, total, _ = self._draw(1, theta, rng)
         mean = rng.standard_normal((self.mean.design.size, len(total)))
         for part in slices(len(total), 32 * max(2**14 // self.mean.pattern.length, 1)):
-            factors, log_likelihood = self.given_noise(theta[:, part], coef[:, part])
+            factors, log_likelihood = self._given_noise(theta[:, part], coef[:, part])
             mean[:, part] = factors.coefficients(mean[:, part])
             total[part] += log_likelihood
         return possible(self.log_prior(theta) + total), [mean, coef]
@@ -113,7 +117,7 @@ class Collapsed(LocationScale):
     ) -> Weighed:
         (own,), (white,), (size, count) = factors, z, (self.mean.design.size, theta.shape[1])
         coef = own.coefficients(white)
-        given, total = self.given_noise(theta, coef)
+        given, total = self._given_noise(theta, coef)
         normals = np.zeros((size, self._probes.shape[1] + 2, count))
         normals[:, :-2] = self._probes
         normals[:, -1] = rng.standard_normal((size, count)) if rng else 0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesspline.additive.inference.matched import Matched
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 
 # The step of the differences that give the slopes in the second predictor.
 _STEP = 1e-3
@@ -18,7 +18,7 @@ class Dispersed(Matched):
     _REACH = 3.0, 0.7
 
     def _arguments(
-        self, rows: slice, etas: Sequence[Floats], parameters: list[Floats]
+        self, rows: slice | Ints, etas: Sequence[Floats], parameters: list[Floats]
     ) -> tuple[Floats, ...]:
         log_scale = (etas[1] + self.predictors[1].offset[rows, None]).clip(-25, 25)
         scale = np.exp(log_scale, dtype=etas[1].dtype) * self._model.sigma_unit

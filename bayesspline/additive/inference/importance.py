@@ -17,6 +17,8 @@ from bayesspline.progress import track
 
 MOST_K = 0.7
 _BATCH, _ROUNDS = 512, 5
+# However many draws each value of the hyperparameters serves, there are about this many of those.
+_LEAST_SCALES = 60
 # The quadratics are matched to at most this many proposals.
 _MATCHED = 128
 # With more proposals than this for each effective one, Markov chains are quicker.
@@ -97,13 +99,14 @@ class ImportanceSampler:
     """
 
     def __init__(
-        self, approximation: Approximation, scores: Scores, rng: np.random.Generator
+        self, approximation: Approximation, scores: Scores, ess: int, rng: np.random.Generator
     ) -> None:
         self.approximation, self.scores, self.rng = approximation, scores, rng
         count = len(scores.maps)
+        approximation.draws_each = min(approximation.draws_each, 2 * max(ess // _LEAST_SCALES, 1))
         self.centre, self.root = np.zeros((count, 1)), 1.05 * scores.root
         self._sobol = qmc.Sobol(count + 1, rng=rng)
-        least = max(2 * _BATCH // max(approximation.draws_each, 2), 8 * count)
+        least = max(min(ess, 2 * _BATCH) // max(approximation.draws_each, 2), 8 * count, 16)
         self._batch = min(2 ** math.ceil(math.log2(least)), _BATCH)
         approximation.check_quadratics(scores(self.root @ rng.standard_normal((count, 48)))[0], rng)
         self.pilot, self.figures = self._tuned(), "its weights overflow"

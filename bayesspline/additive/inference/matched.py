@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesspline.additive.inference.approximation import Draws
 from bayesspline.additive.inference.weighted import Weighted
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices
 from bayesspline.solvers.mixed.system import Factors
 
@@ -35,7 +36,7 @@ class Matched(Weighted):
         return self._model.parameters_at(theta)
 
     def _arguments(
-        self, rows: slice, etas: Sequence[Floats], parameters: list[Floats]
+        self, rows: slice | Ints, etas: Sequence[Floats], parameters: list[Floats]
     ) -> tuple[Floats, ...]:
         """Those of the family's methods."""
         eta, unit = etas[0], self._model.unit
@@ -151,6 +152,13 @@ class Matched(Weighted):
         if size > tolerance / 4 or self._model.family.parameters:
             self._at_mode([eta + step for eta, step in zip(self._etas, steps, strict=True)], centre)
         return bool(size < tolerance)
+
+    def log_likelihoods(self, rows: Ints, eta: Floats, draws: Draws) -> Floats:
+        etas = [eta]
+        for one, coef in zip(self.predictors[1:], draws.coefs[1:], strict=True):
+            etas.append(one.design.matrix(one.covariates, rows) @ coef)
+        arguments = self._arguments(rows, etas, self._parameters(draws.theta))
+        return self._frequency[rows, None] * self._model.family.log_likelihood(*arguments)
 
     def dispersion(self, number: int, residuals: Floats, df: float) -> tuple[float, float]:
         variance = self.sites[number].weights / self._frequency

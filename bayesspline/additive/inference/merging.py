@@ -21,6 +21,16 @@ def equal_rows(covariates: Sequence[Values], *others: Floats) -> Ints | None:
     return ties([*reversed(columns), *others])
 
 
+def subset(
+    model: Specification, covariates: Sequence[Sequence[Values]], cases: Ints
+) -> tuple[Specification, Sequence[Sequence[Values]]]:
+    """The same model for some of its cases, as far as inference needs it."""
+    response = model.response
+    parts = {name: getattr(response, name)[cases] for name in ("y", "size", "frequency")}
+    own = [[values[cases] for values in read] for read in covariates]
+    return replace(model, response=replace(response, **parts)), own
+
+
 def merged(
     model: Specification, covariates: Sequence[Sequence[Values]]
 ) -> tuple[Specification, Sequence[Sequence[Values]]]:
@@ -32,5 +42,5 @@ def merged(
     if tie is None:
         return model, covariates
     first, frequency = np.unique(tie, return_index=True)[1], np.bincount(tie, response.frequency)
-    fewer = replace(response, y=response.y[first], size=response.size[first], frequency=frequency)
-    return replace(model, response=fewer), [[values[first] for values in read] for read in covariates]
+    model, covariates = subset(model, covariates, first)
+    return replace(model, response=replace(model.response, frequency=frequency)), covariates

@@ -79,7 +79,9 @@ def _add_predictor(predictor: Predictor, scales: list[Any], noise: Any, name: st
         rest = (scaled | bool(term.levels)) & ~last & ~correlated
         if parts := [part for part in (last, rest, correlated) if part.any()]:
             coef = add(
-                term.label, [places[..., part] for part in parts], design.values_of(prior.correlations, scales)
+                term.label,
+                [places[..., part] for part in parts],
+                design.values_of(prior.correlations, scales),
             )
             own = np.hstack([columns[:, part] for part in parts])
             eta += own @ coef if values.codes is None else (own * coef[values.codes]).sum(axis=1)

@@ -69,15 +69,17 @@ def runs(term: Term, values: Values, scores: Floats) -> tuple[float, float]:
     return best
 
 
-def approximate(model: Specification, covariates: Sequence[Sequence[Values]]) -> Approximation:
-    """The approximation that suits a model."""
+def approximate(
+    model: Specification, covariates: Sequence[Sequence[Values]], collapsed: bool = False
+) -> Approximation:
+    """The approximation that suits a model. It can be `collapsed` whatever that costs."""
     if not model.family.conjugate:
         return (Matched if len(model.designs) == 1 else Dispersed)(model, covariates)
     if model.designs[0].serial:
         return (SerialConjugate if model.conjugate else SerialCollapsed)(model, covariates)
     if model.conjugate:
         return Conjugate(model, covariates)
-    collapsed = Collapsed.is_affordable(model, covariates)
+    collapsed = collapsed or Collapsed.is_affordable(model, covariates)
     return (Collapsed if collapsed else LocationScale)(model, covariates)
 
 

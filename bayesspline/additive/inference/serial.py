@@ -13,7 +13,7 @@ from scipy.interpolate import BarycentricInterpolator
 from bayesspline.additive.inference.approximation import Approximation
 from bayesspline.additive.inference.collapsed import Collapsed
 from bayesspline.additive.inference.conjugate import Conjugate
-from bayesspline.arrays import Floats
+from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices, track
 from bayesspline.solvers.mixed.products import Rows
 from bayesspline.solvers.mixed.system import Factors, GaussianSystem
@@ -92,6 +92,13 @@ class Serial(Approximation):
         """With it, the noise's normalising constant, which no coefficient affects."""
         rates = 2 * self._interpolation[0] * np.log(self.correlation(theta))
         return super().log_prior(theta) - self._counts @ np.log(-np.expm1(rates)) / 2
+
+    def noise_precision(self, weights: Floats, theta: Floats) -> tuple[Ints, Floats]:
+        series, scale = self.series, np.sqrt(weights)
+        diagonal, beside = series.precision(self.correlation(theta))
+        beside = -beside * scale * scale[series.previous]
+        places = np.column_stack([np.arange(len(scale)), series.previous, series.following])
+        return places, np.stack([diagonal * weights, beside, series.of_following(beside)], axis=1)
 
     def scores(self, number: int, residuals: Floats) -> Floats:
         if number:

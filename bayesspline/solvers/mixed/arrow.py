@@ -338,3 +338,39 @@ def covariances(
                 value = value - _dot(slopes, i * stride, spread, j * stride, 0, len(others))
                 store(groups[g], k * batches + batch, value)
     return shared, groups
+
+
+@compiled
+def whiten_rows(
+    factors: Floats,
+    shape: tuple[int, int],
+    starts: Ints,
+    met: Ints,
+    shared: Floats,
+    own: Floats,
+    groups: Ints,
+) -> Floats:
+    """inv(L) times each row of a design: the shared entries, and then those of the row's group."""
+    size, width = shape
+    out = np.empty((len(groups), size + width, len(factors) * LANES))
+    x, z = np.zeros((size + 1, LANES)), np.empty((width, LANES))
+    for batch in range(len(factors)):
+        rows = factors[batch]
+        for r, g in enumerate(groups):
+            for j in range(size):
+                store(x, j, repeated(shared[r, j]))
+            if width:
+                at = (size + 1) ** 2 + (g * width + starts[g]) * width
+                for j in range(width):
+                    store(z, j, repeated(own[r, j]))
+                _forward(rows, at, width, width, z)
+                for k in range(starts[g + 1] - starts[g]):
+                    _subtract(
+                        x, met[starts[g] + k], _dot(rows, at + (width + k) * width, z, 0, 0, width)
+                    )
+            _forward(rows, 0, size, size + 1, x)
+            for j in range(size + width):
+                store(
+                    out[r], j * len(factors) + batch, load(x, j) if j < size else load(z, j - size)
+                )
+    return out

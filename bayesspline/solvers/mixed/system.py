@@ -11,7 +11,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.lanes import LANES
 from bayesspline.progress import slices, track
 from bayesspline.solvers.mixed import arrow
-from bayesspline.solvers.mixed.products import Pattern
+from bayesspline.solvers.mixed.products import Pattern, Rows
 
 # The factors that are held at a time have about this many numbers, and one call of a compiled
 # loop makes about this many multiplications.
@@ -105,6 +105,16 @@ class Factors:
         out = _padded(gradient)
         arrow.whiten(self._factors, *self.pattern.arguments, out)
         return out[:, : gradient.shape[1]]
+
+    def whiten_rows(self, rows: Rows) -> Floats:
+        """Rows with no sparse part, as (rows, P + K, priors), whose products are covariances.
+
+        The last K entries count only between rows of one group.
+        """
+        parts = np.ascontiguousarray(rows.dense), np.ascontiguousarray(rows.own), rows.groups
+        return arrow.whiten_rows(self._factors, *self.pattern.arguments, *parts)[
+            ..., : len(self.squares)
+        ]
 
     def penalty_slope(self, coef: Floats) -> Floats:
         """The prior precision times some coefficients."""

@@ -1,0 +1,92 @@
+"""How large each term's effect is, and how clear."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayesspline.additive.curves import SampledTerm, sampled_terms
+from bayesspline.additive.matrix import Matrix
+from bayesspline.additive.sampled import SampledModel
+from bayesspline.arrays import Floats, Ints
+from bayesspline.data import arguments
+
+# About so many rows and draws give the size of an effect.
+_ROWS, _DRAWS = 2000, 400
+# More coefficients than this are tested as if they were independent.
+_JOINT = 48
+
+
+class Effect(NamedTuple):
+    """A term's draws of its size and of its df, and the p-value of no effect."""
+
+    size: Floats
+    df: Floats
+    p: float
+
+
+def _p_value(coef: Floats, df: float, joint: bool) -> float:
+    """A Wald test with the posterior covariance, on the effective degrees of freedom.
+
+    With no effect, each coefficient's squared mean over its variance averages its share of those.
+    """
+    mean = coef.mean(axis=1)
+    if joint:
+        sds = coef.std(axis=1)
+        correlation = np.atleast_2d(np.corrcoef(coef)) + 1e-9 * np.eye(len(coef))
+        statistic = (mean / sds) @ np.linalg.solve(correlation, mean / sds)
+    else:
+        statistic = np.sum(mean**2 / coef.var(axis=1))
+    # So much comes from the Monte Carlo error of the means.
+    statistic -= 2 * (len(coef) - df) / coef.shape[1]
+    return float(chdtrc(max(df, 1.0), max(statistic, 0.0)))
+
+
+def _size(one: SampledTerm, columns: Ints | slice, coef: Floats) -> Floats:
+    """Draws of the root mean square of the effect, over the rows that it acts on."""
+    values = one.values
+    rows = np.arange(len(values.x)) if not one.by_level else np.flatnonzero(values.multiplier)  # type: ignore[arg-type]
+    if len(rows) > _ROWS and one.k:
+        rows = np.random.default_rng(0).choice(rows, _ROWS, replace=False)
+    values, coef = values[rows], np.ascontiguousarray(coef[:, :: coef.shape[1] // _DRAWS or 1])
+    basis = one.term.columns(values)[:, columns]
+    centre = values.multiplier is None
+    if values.codes is None:
+        basis = basis - centre * basis.mean(axis=0)
+        return np.sqrt(np.abs(np.vecdot(coef, basis.T @ basis @ coef, axis=0)) / len(basis))
+    effects = Matrix(basis[:, :0], [(basis, values.codes * one.term.width)]) @ coef
+    return np.sqrt(np.mean((effects - centre * effects.mean(axis=0)) ** 2, axis=0))
+
+
+def _effects(one: SampledTerm) -> Iterator[tuple[str, Effect]]:
+    predictor, term = one.predictor, one.term
+    coef = predictor.coef[predictor.design.places[one.k].ravel()]
+    if one.k:
+        df, joint = predictor.df[one.k], len(coef) <= _JOINT and not term.levels
+        p = _p_value(coef, df.mean(), joint)
+        yield one.name, Effect(_size(one, slice(None), coef), df, p)
+        return
+    owners = np.array(term.owners)
+    for owner in dict.fromkeys(name for name in term.owners if name != "1"):
+        own = np.flatnonzero(owners == owner)
+        p = _p_value(coef[own], len(own), joint=4 * len(own) < coef.shape[1])
+        effect = Effect(_size(one, own, coef[own]), np.array([1.0 * len(own)]), p)
+        yield predictor.design.prefix + owner, effect
+
+
+def term_effects(model: SampledModel) -> dict[str, Effect]:
+    """The effect of each term but the intercept, by its name."""
+    terms = (one for one in sampled_terms(model) if one.term.width)
+    return dict(pair for one in terms for pair in _effects(one))
+
+
+def tabulate_effects(effects: dict[str, Effect], prob: float) -> pd.DataFrame:
+    """A row for each: the median and interval of its size, its median df and its p-value."""
+    tail = arguments.tail(prob)
+    rows = [
+        [*np.quantile(size, [0.5, tail, 1 - tail]), np.median(df), p]
+        for size, df, p in effects.values()
+    ]
+    return pd.DataFrame(rows, list(effects), ["size", "lower", "upper", "df", "p"], float)

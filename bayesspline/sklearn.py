@@ -1,0 +1,236 @@
+"""`gam` as scikit-learn estimators. This module needs the extra ``bayesspline[sklearn]``."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from bayesspline.additive.fitting import gam
+from bayesspline.additive.frames import read_frame
+from bayesspline.additive.result import AdditiveModel
+from bayesspline.arrays import Floats
+
+# Whole weights repeat the rows, up to so many in all.
+_MOST_REPEATS = 10**6
+# The functions of a default smooth: at most so many each, and about so many in all.
+_EACH, _IN_ALL = 12, 160
+_Y = "_y_"
+
+
+class _Additive(BaseEstimator):
+    """What the two estimators share."""
+
+    formula: str | None
+    ess: int
+    random_state: Any
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """X as a table. Columns with no names are x0, x1, and so on."""
+        if hasattr(X, "columns"):
+            names = list(map(str, X.columns))
+            frame = read_frame(X, names).reset_index(drop=True)
+            if len(numbers := frame.select_dtypes("number").columns):
+                check_array(frame[numbers], estimator=self)
+            if frame.isna().any(axis=None):
+                raise ValueError("X has missing values. Impute them, or leave those rows out.")
+        else:
+            X = check_array(X, dtype=float, estimator=self)
+            frame = pd.DataFrame(X)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        default = [f"x{k}" for k in range(frame.shape[1])]
+        return frame.set_axis(list(getattr(self, "feature_names_in_", default)), axis=1)
+
+    def _rows(self, X: Any, y: Any, weights: Any) -> tuple[pd.DataFrame, np.ndarray, Any]:
+        """The rows in one fixed order, with those of whole weights repeated."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        frame, y = self._frame(X, reset=True), column_or_1d(y, warn=True)
+        check_consistent_length(frame, check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        weights = _check_sample_weight(weights, frame, ensure_non_negative=True)
+        keys = [pd.factorize(column, sort=True)[0] for column in (y, *(frame[k] for k in frame))]
+        rows = np.lexsort(keys)
+        if repeats := (weights == weights.round()).all() and weights.sum() <= _MOST_REPEATS:
+            rows = rows.repeat(weights[rows].astype(np.intp))
+        if len(rows) < 2:
+            raise ValueError(
+                f"A model needs two rows that have weight, and has {len(rows)} sample."
+            )
+        return frame.iloc[rows].reset_index(drop=True), y[rows], None if repeats else weights[rows]
+
+    def _gam(self, frame: pd.DataFrame, y: np.ndarray, weights: Any, family: str) -> AdditiveModel:
+        terms = _default_terms(frame) if self.formula is None else self.formula.rpartition("~")[2]
+        seed = self.random_state
+        return gam(
+            f"{_Y} ~ {terms}",
+            frame.assign(**{_Y: y}),
+            family,
+            weights=weights,
+            ess=self.ess,
+            rng=seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed,
+        )
+
+
+def _default_terms(frame: pd.DataFrame) -> str:
+    """A smooth of each column of numbers, and a pooled effect of each other.
+
+    If the columns are collinear, or too many for the rows, their straight lines are shrunk too.
+    """
+    counts = frame.nunique()
+    varying = frame[counts.index[counts > 1]]
+    numbers = varying.select_dtypes(["number", "datetime", "datetimetz", "timedelta"])
+    values = numbers.select_dtypes("number").astype(float)
+    standard = ((values - values.mean()) / values.std()).to_numpy()
+    spectrum = np.linalg.eigvalsh(standard.T @ standard / len(frame))
+    crowded = len(frame) < 3 * numbers.shape[1] + 3 or spectrum.min(initial=1) < 1e-8
+    size = int(np.clip(_IN_ALL // max(numbers.shape[1], 1), 5, _EACH))
+    options = f", n_basis={size}" if numbers.shape[1] > 3 else ""
+    options += ", select=True" if crowded else ""
+    terms = (f"s(`{name}`{options})" if name in numbers else f"re(`{name}`)" for name in varying)
+    return " + ".join(["1", *terms])
+
+
+class SplineRegressor(RegressorMixin, _Additive):
+    """An additive regression, with every smoothing parameter integrated out.
+
+    Parameters
+    ----------
+    formula
+        The terms, as for `gam`, such as ``"s(age) + te(lon, lat)"``. Anything before a ``~`` is
+        ignored. An array's columns are x0, x1, and so on. The default is a smooth of each column
+        of numbers or dates, and random intercepts for each other.
+    family, ess
+        As for `gam`.
+    random_state
+        The seed.
+
+    Attributes
+    ----------
+    model_
+        The fitted `AdditiveModel`.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        ess: int = 100,
+        random_state: Any = 0,
+    ) -> None:
+        self.formula, self.family, self.ess, self.random_state = formula, family, ess, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model, and return the estimator.
+
+        Parameters
+        ----------
+        X
+            A table or an array.
+        y
+            The response.
+        sample_weight
+            Whole numbers repeat the rows. Others are `gam`'s `weights`.
+        """
+        frame, y, weights = self._rows(X, y, sample_weight)
+        self.model_ = self._gam(frame, y.astype(float), weights, self.family)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """Return the posterior mean of y.
+
+        Parameters
+        ----------
+        X
+            The rows.
+        return_std
+            Whether to return too the sd of a new observation, as `BayesianRidge` does.
+        """
+        check_is_fitted(self)
+        frame = self._frame(X, reset=False)
+        mean = self.model_.mean(frame)
+        if not return_std:
+            return mean
+        parts = np.array_split(np.arange(len(frame)), len(frame) // 10_000 + 1)
+        draws = (self.model_.draws(frame.iloc[k], 2000, scale="observation", rng=0) for k in parts)
+        return mean, np.concatenate([own.std(axis=0) for own in draws])
+
+
+class SplineClassifier(ClassifierMixin, _Additive):
+    """An additive logistic regression. With more than two classes, each is set against the rest.
+
+    Parameters
+    ----------
+    formula, ess, random_state
+        As for `SplineRegressor`.
+
+    Attributes
+    ----------
+    classes_
+        The labels.
+    models_
+        The fitted `AdditiveModel` of the second class or, with more than two, of each.
+    """
+
+    def __init__(
+        self, formula: str | None = None, *, ess: int = 100, random_state: Any = 0
+    ) -> None:
+        self.formula, self.ess, self.random_state = formula, ess, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model, and return the estimator.
+
+        Parameters
+        ----------
+        X
+            A table or an array.
+        y
+            The labels.
+        sample_weight
+            The number of times that each row counts.
+        """
+        frame, y, weights = self._rows(X, y, sample_weight)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class.")
+        modelled = self.classes_[int(len(self.classes_) == 2) :]
+        self.models_ = [self._gam(frame, y == label, weights, "bernoulli") for label in modelled]
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the posterior probability of each class, of shape (rows, classes).
+
+        Parameters
+        ----------
+        X
+            The rows.
+        """
+        check_is_fitted(self)
+        frame = self._frame(X, reset=False)
+        shares = np.column_stack([model.mean(frame) for model in self.models_])
+        if len(self.classes_) == 2:
+            return np.hstack([1 - shares, shares])
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X
+            The rows.
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
