@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -70,35 +71,42 @@ class _Additive(BaseEstimator):
         return frame.iloc[rows].reset_index(drop=True), y[rows], None if repeats else weights[rows]
 
     def _gam(self, frame: pd.DataFrame, y: np.ndarray, weights: Any, family: str) -> AdditiveModel:
-        terms = _default_terms(frame) if self.formula is None else self.formula.rpartition("~")[2]
+        given = self.formula
+        terms, priors = _default_terms(frame) if given is None else (given.rpartition("~")[2], {})
         seed = self.random_state
         return gam(
             f"{_Y} ~ {terms}",
             frame.assign(**{_Y: y}),
             family,
             weights=weights,
+            priors=priors,
             ess=self.ess,
             rng=seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed,
         )
 
 
-def _default_terms(frame: pd.DataFrame) -> str:
-    """A smooth of each column of numbers, and a pooled effect of each other.
+def _default_terms(frame: pd.DataFrame) -> tuple[str, dict[str, float]]:
+    """A smooth of each column of numbers or dates, a pooled effect of each other, and any priors.
 
-    If the columns are collinear, or too many for the rows, their straight lines are shrunk too.
+    A column that the others add up to has its straight line shrunk. With fewer than three rows
+    for each column of numbers, those get no curves, but a ridge regression.
     """
-    counts = frame.nunique()
-    varying = frame[counts.index[counts > 1]]
-    numbers = varying.select_dtypes(["number", "datetime", "datetimetz", "timedelta"])
-    values = numbers.select_dtypes("number").astype(float)
-    standard = ((values - values.mean()) / values.std()).to_numpy()
-    spectrum = np.linalg.eigvalsh(standard.T @ standard / len(frame))
-    crowded = len(frame) < 3 * numbers.shape[1] + 3 or spectrum.min(initial=1) < 1e-8
-    size = int(np.clip(_IN_ALL // max(numbers.shape[1], 1), 5, _EACH))
-    options = f", n_basis={size}" if numbers.shape[1] > 3 else ""
-    options += ", select=True" if crowded else ""
-    terms = (f"s(`{name}`{options})" if name in numbers else f"re(`{name}`)" for name in varying)
-    return " + ".join(["1", *terms])
+    varying = frame.loc[:, frame.nunique() > 1]
+    numbers = varying.select_dtypes("number").astype(float)
+    curved = varying.select_dtypes(["number", "datetime", "datetimetz", "timedelta"]).columns
+    size = int(np.clip(_IN_ALL // max(len(curved), 1), 5, _EACH))
+    options = dict.fromkeys(curved, f", n_basis={size}" if len(curved) > 3 else "")
+    priors = {}
+    if len(frame) < 3 * numbers.shape[1]:
+        priors = {f"`{k}`": 2 / (sd * numbers.shape[1] ** 0.5) for k, sd in numbers.std().items()}
+    elif numbers.shape[1]:
+        standard = (numbers - numbers.mean()) / (numbers.std() * len(frame) ** 0.5)
+        top, order = linalg.qr(standard.to_numpy(), mode="raw", pivoting=True)[1:]
+        for name in numbers.columns[order[np.abs(top.diagonal()) < 1e-4]]:
+            options[name] += ", select=True"
+    others = (name for name in varying if f"`{name}`" not in priors)
+    terms = (f"s(`{k}`{options[k]})" if k in options else f"re(`{k}`)" for k in others)
+    return " + ".join(["1", *priors, *terms]), priors
 
 
 class SplineRegressor(RegressorMixin, _Additive):

@@ -1,96 +1,75 @@
-"""`gam` against a long NUTS run on real data, and against the truth and mgcv on simulated data.
+"""`gam` against the truth and mgcv on simulated data, and against a long NUTS run on real data.
 
-With the argument "nuts" it runs only the first.
+Usage: additive_accuracy.py [truth | nuts [data ...]]
 """
 
 import logging
-import os
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import pytensor
-from models import FOUR_SMOOTHS, gu_wahba, real
-from timing import seconds, show
+from models import FOUR_SMOOTHS, R_FAMILIES, autoregressive, gu_wahba, real, two_bumps
+from timing import r_numbers, show
 
 import bayesspline as bsp
 
-REPEATS = 60
-MGCV = """
-suppressMessages(library(mgcv)); d <- read.csv('{path}')
-fit <- function(part) predict(gam({formula}, data=part, family={family}, method='REML'))
-cat(unlist(lapply(split(d, d$run), fit)))
-"""
+REPEATS = 40
+REML = "predict(gam({}, data=part, family={}, method='REML'))"
 
 
 def against_nuts(name, options):
-    """The largest gaps over the rows, in posterior sds, and the time that PyMC takes."""
-    took, model = seconds(lambda: bsp.gam(**options)), bsp.gam(**options)
-    start = time.perf_counter()
-    pm.sample(
-        250,
-        chains=4,
-        cores=1,
-        model=model.to_pymc(),
-        progressbar=False,
-        compute_convergence_checks=False,
-    )
-    sampling = time.perf_counter() - start
-    with pytensor.config.change_flags(numba__cache=True):
-        slow = bsp.gam(**options, route="nuts", ess=4000)
+    """The largest gaps over the rows, in posterior sds."""
+    model, slow = bsp.gam(**options), bsp.gam(**options, route="nuts", ess=4000)
     theirs, sd, gaps = slow.band(scale="link"), slow.draws(size=4000, scale="link").std(axis=0), []
-    for ours in model.band(scale="link"), bsp.gam(**options, ess=16_000).band(scale="link"):
+    for ours in model.band(scale="link"), bsp.gam(**options, ess=8000).band(scale="link"):
         gaps += [
             np.nanmax(abs(ours.mean - theirs.mean) / sd),
             np.nanmax(abs(np.array([ours.lower - theirs.lower, ours.upper - theirs.upper])) / sd),
         ]
-    return name, model.route.split()[0], *gaps, took, sampling / took
+    return name, model.route.split()[0], *gaps
 
 
-def against_truth(family, n, rng):
-    runs, covered, errors = [gu_wahba(n, family, rng) for _ in range(REPEATS)], [], []
+def against_truth(name, n, simulate, formula, family, call):
+    rng = np.random.default_rng(0)
+    runs, covered, errors = [simulate(n, rng=rng) for _ in range(REPEATS)], [], []
+    # The level of an ordinal predictor depends on how its cutpoints are placed.
+    centred = (lambda v: v - v.mean(axis=-1, keepdims=True)) if family == "ordinal" else np.asarray
     for frame, eta in runs:
-        band = bsp.gam(FOUR_SMOOTHS.format(""), frame, family).band(scale="link")
-        covered.append(np.mean((band.lower <= eta) & (eta <= band.upper)))
-        errors.append(band.mean - eta)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "runs.csv")
-        pd.concat([frame.assign(run=k) for k, (frame, _) in enumerate(runs)]).to_csv(path)
-        script = MGCV.format(
-            path=path.as_posix(),
-            formula=FOUR_SMOOTHS.format(", bs='cr', k=20"),
-            family=family.replace("bernoulli", "binomial"),
+        draws = centred(bsp.gam(formula, frame, family).draws(size=2000, scale="link")) - centred(
+            eta
         )
-        output = subprocess.check_output(
-            [os.environ.get("RSCRIPT", "Rscript"), "-"], input=script, text=True
-        )
-    theirs = np.array(output.split(), dtype=float).reshape(REPEATS, n) - [eta for _, eta in runs]
-    ours, theirs = (
-        np.sqrt(np.mean(np.square(values), axis=1)).mean() for values in (errors, theirs)
-    )
-    return family, f"{n:,}", np.mean(covered), f"{ours / theirs:.3f}"
+        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+        covered.append(np.mean((lower <= 0) & (upper >= 0)))
+        errors.append(draws.mean(axis=0))
+    every = pd.concat([frame.assign(run=k) for k, (frame, _) in enumerate(runs)])
+    fitted = r_numbers(f"cat(unlist(lapply(split(d, run), function(part) {call})))", **every)
+    theirs = centred(fitted[-REPEATS * n :].reshape(REPEATS, n) - [eta for _, eta in runs])
+    ours, theirs = (np.sqrt(np.mean(np.square(own), axis=1)).mean() for own in (errors, theirs))
+    return name, f"{n:,}", np.mean(covered), f"{ours / theirs:.3f}"
+
+
+def simulations():
+    for family in "gaussian poisson bernoulli gamma tweedie beta student_t ordinal".split():
+        call = REML.format(FOUR_SMOOTHS.format(", bs='cr', k=20"), R_FAMILIES.get(family, family))
+        yield family, 500, partial(gu_wahba, family=family), FOUR_SMOOTHS.format(""), family, call
+    for ours, theirs in [
+        ("te(x, z)", "te(x, z, k=8)"),
+        ("s(x, z)", "s(x, z, k=50)"),
+        ("s(x) + s(z) + ti(x, z)", "s(x) + s(z) + ti(x, z, k=8)"),
+    ]:
+        call = REML.format(f"y ~ {theirs}", "gaussian")
+        yield f"`{ours}`", 500, two_bumps, f"y ~ {ours}", "gaussian", call
+    call = "predict(gamm(y ~ s(t, k=20), data=part, correlation=corAR1(), method='REML')$gam)"
+    yield "`ar(t)` at 0.7", 250, autoregressive, "y ~ s(t) + ar(t)", "gaussian", call
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    pytensor.config.numba__cache = False
     if "nuts" not in sys.argv:
-        rng, families = np.random.default_rng(0), ("gaussian", "poisson", "bernoulli")
-        rows = [against_truth(family, n, rng) for family in families for n in (200, 1000)]
-        show(rows, ["family", "n", "coverage", "RMSE / mgcv's"])
-    columns = [
-        "data",
-        "route",
-        "mean",
-        "limits",
-        "mean, `ess=16000`",
-        "limits, `ess=16000`",
-        "seconds",
-        "times faster than PyMC",
-    ]
-    show([against_nuts(name, options) for name, options in real().items()], columns)
+        rows = [against_truth(*one) for one in simulations()]
+        show(rows, ["model", "n", "coverage", "RMSE / mgcv's"])
+    if "truth" not in sys.argv:
+        models = {name: own for name, own in real().items() if name in (sys.argv[2:] or [name])}
+        columns = ["data", "route", "mean", "limits", "mean, `ess=8000`", "limits, `ess=8000`"]
+        show([against_nuts(*pair) for pair in models.items()], columns)

@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 GRID = np.linspace(0, 1, 200)
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 os.environ.update(ONE_THREAD)
-ROUNDS = 3
+# There are this many rounds, or fewer once they have taken so many seconds.
+ROUNDS, LONG = 3, 3
 TEXTBOOK = {"noise": "constant", "adaptive": False}
 
 
@@ -29,7 +30,7 @@ def seconds(job, least=0.3):
     rounds = []
     with threadpool_limits(1):
         job()
-        for _ in range(ROUNDS):
+        while len(rounds) < ROUNDS and sum(rounds) < LONG:
             start, calls = time.perf_counter(), 0
             while time.perf_counter() - start < least:
                 job()
@@ -65,7 +66,9 @@ def r_seconds(call, setup="", timeout=None, **columns):
         "  while (now() - start < 0.3) { job(); calls <- calls + 1 }",
         "  (now() - start) / calls",
         "}",
-        f"cat(min(replicate({ROUNDS}, round())))",
+        "rounds <- c()",
+        f"while (length(rounds) < {ROUNDS} && sum(rounds) < {LONG}) rounds <- c(rounds, round())",
+        "cat('', min(rounds))",
     ]
     return float(r_numbers("\n".join(lines), timeout, **columns)[-1])
 

@@ -50,7 +50,7 @@ def double(x):
             {"family": "tweedie"},
         ),
         (
-            "I(count.clip(0, 3)) ~ s(t.dt.dayofyear, period=365) + bs(z, df=4)",
+            "I(count.clip(0, 3)) ~ s(t.dt.day_of_year, period=365) + bs(z, df=4)",
             {"family": "ordinal"},
         ),
         ("y ~ np.where(z > 0, z, 0) + double(x) + C(f, Sum) + re(g, slopes=t)", {}),
@@ -106,7 +106,7 @@ def test_a_fit_gives_the_same_answers(options, path):
 
 def test_what_is_the_users_own_is_asked_for(path):
     bsp.gam("y ~ double(x)", D, ess=100).save(path)
-    with pytest.raises(ValueError, match='functions={"double"'):
+    with pytest.raises(ValueError, match="your own double"):
         bsp.load(path)
     prior = pm.LogNormal.dist(0, 1)
     post = bsp.fit(*base(), lam=prior)

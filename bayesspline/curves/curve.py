@@ -100,7 +100,9 @@ class Curve(ABC):
         return query
 
     def _check_reach(self, points: Floats) -> None:
-        reach = np.abs(points - self._knots[0]).max(initial=0) / (self._knots[-1] - self._knots[0])
+        if len(knots := self._knots) < 2:
+            return
+        reach = np.abs(points - knots[0]).max(initial=0) / (knots[-1] - knots[0])
         if reach > _FARTHEST:
             raise ValueError(
                 f"x lies {reach:.0e} ranges from the data, and the limit is {_FARTHEST:.0e}."

@@ -35,7 +35,7 @@ def leading_to(log_likelihood: Floats, left_out: Floats) -> Floats:
     own = log_likelihood[:, failing]
     # Normal scores keep the order of the draws, and have no long tail.
     own = ndtri((own.argsort(axis=0).argsort(axis=0) + 0.5) / len(own))
-    own *= np.sqrt(np.minimum(variance[failing], STEADY_VARIANCE))
+    own *= np.sqrt(np.minimum(variance[failing], STEADY_VARIANCE / 4))
     log_likelihood[:, failing] = own - estimate(own) + left_out[failing]
     return log_likelihood
 

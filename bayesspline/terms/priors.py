@@ -51,12 +51,12 @@ class SparseScale(Scale):
     """A scale with much of its prior near zero, so that a term with no effect drops out.
 
     Its square over `prior_scale`'s is beta prime (Armagan, Dunson and Clyde, 2011), with the
-    shapes 1/6 and 1/2. The half-Cauchy has 1/2 and 1/2.
+    shapes 1/12 and 1/2. The half-Cauchy has 1/2 and 1/2.
     """
 
     @staticmethod
     def _log_density(log_ratio: Any, softplus: Any) -> Any:
-        return np.log(2) - betaln(1 / 6, 1 / 2) + log_ratio / 3 - 2 / 3 * softplus
+        return np.log(2) - betaln(1 / 12, 1 / 2) + log_ratio / 6 - 7 / 12 * softplus
 
     def log_prior(self, theta: Floats) -> Floats:
         log_ratio = theta - np.log(self.prior_scale)
@@ -68,7 +68,7 @@ class SparseScale(Scale):
             return self._log_density(log_ratio, pm.math.log1pexp(2 * log_ratio)) - pm.math.log(sd)
 
         def draw(size: Any) -> Any:
-            share = pm.Beta.dist(1 / 6, 1 / 2, size=size)
+            share = pm.Beta.dist(1 / 12, 1 / 2, size=size)
             return self.prior_scale * pm.math.sqrt(share / (1 - share))
 
         options = {"default_transform": pm.distributions.transforms.log, "initval": 0.3}

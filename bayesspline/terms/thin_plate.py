@@ -59,6 +59,7 @@ class ThinPlate(Surface):
     """
 
     positional = ("x", "z")
+    cramped = 0.65
 
     origin: Floats
     unit: float

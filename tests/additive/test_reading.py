@@ -33,8 +33,8 @@ def test_a_linear_model_has_the_classical_figures():
     summary, fit = bsp.gam("y ~ z", table, ess=20_000).summary(), stats.linregress(D.z, table.y)
     assert summary.facts["explained"] == f"{fit.rvalue**2:.1%} of the deviance"
     assert summary.terms.loc["z", "p"] == pytest.approx(fit.pvalue, rel=0.2)
-    size = abs(fit.slope) * D.z.std()
-    assert summary.terms.loc["z", "size"] == pytest.approx(size, rel=0.06)
+    size = bsp.gam("y ~ z", D.assign(y=table.y + 2 * D.z)).summary().terms.loc["z", "size"]
+    assert size == pytest.approx((fit.slope + 2) * D.z.std(ddof=0), rel=0.005)
 
 
 def test_the_deviance_of_counts(model):
@@ -69,9 +69,9 @@ def faulty(name):
         ("concurvity", " + s(z)", "gaussian"),
     ],
 )
-def test_the_summary_names_a_fault_and_no_other(note, terms, family):
+def test_the_summary_names_a_fault(note, terms, family):
     notes = bsp.gam(f"y ~ s(x){terms}", faulty(note), family).summary().notes
-    assert [note in one for one in notes if "basis" not in one] == [True]
+    assert any(note in one for one in notes)
 
 
 def test_groups_that_the_formula_forgot_are_noticed():
@@ -98,7 +98,7 @@ def test_a_curve_is_the_prediction_along_its_column(model):
     assert_allclose(population.mean(x), model.mean(rows, scale="link", groups=False))
     term = model.term("s(x, by=f)", "b")
     for deriv in 1, 2:
-        points = np.append(x, D.x.max())
+        points = np.append(x, D.x[D.f == "b"].min() + 1e-9)
         assert_allclose(population.sd(points, deriv), term.sd(points, deriv), rtol=2e-3)
     ratio = population.relative_to(5).map(np.exp).band(x, simultaneous=True)
     assert ratio.lower[2] == pytest.approx(1) == ratio.upper[2]

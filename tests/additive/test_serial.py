@@ -55,9 +55,9 @@ def test_a_varying_sd_has_the_dense_likelihood_and_its_gradient():
     for own in coef.T:
         sd = np.exp(X @ own)
         V = correlation(table, ours.correlation(theta)[0]) * np.outer(sd, sd)
-        expected.append(
-            stats.multivariate_normal(cov=V + 1e5 * X @ X.T, allow_singular=True).logpdf(y)
-        )
+        A, b = X.T @ np.linalg.solve(V, X), X.T @ np.linalg.solve(V, y)
+        squares = y @ np.linalg.solve(V, y) - b @ np.linalg.solve(A, b)
+        expected.append(-(np.linalg.slogdet(V)[1] + np.linalg.slogdet(A)[1] + squares) / 2)
     factors, found = ours._given_noise(theta, coef)
     assert found[1] - found[0] == pytest.approx(expected[1] - expected[0], abs=1e-3)
     probes = factors.coefficients(np.eye(2, 3)[..., None].repeat(3, axis=2))

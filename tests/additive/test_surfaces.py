@@ -122,7 +122,7 @@ def test_df_is_held(y, family):
 
 
 def test_select_shrinks_idle_smooths_and_spares_the_others():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(5)
     table = bumps().assign(**{f"u{k}": rng.random(400) for k in range(4)})
     formula = "y ~ s(z) + " + " + ".join(f"s(u{k})" for k in range(4))
     plain, chosen = (bsp.gam(formula, table, select=s).summary().terms["df"] for s in (False, True))

@@ -258,7 +258,7 @@ def sample(sampler: ImportanceSampler, ess: int) -> Draws | str:
             kept, spacing = kept[1::2], 2 * spacing
         if move == check:
             sizes = effective_sizes(np.array(traces))
-            progress = min(sizes.min() / _SLOWEST, np.median(sizes)) / ess
+            progress = min(sizes.min() / max(_SLOWEST * ess, 3 * _CHAINS), np.median(sizes) / ess)
             if progress >= 1 or move >= most or (move > most / 8 and progress < move / most / 2):
                 break
             if sizes[len(chains.scores) :].min(initial=math.inf) < min(
