@@ -21,10 +21,14 @@ from bayesspline.additive.frames import read_frame
 from bayesspline.additive.result import AdditiveModel
 from bayesspline.arrays import Floats
 
+__all__ = ["SplineClassifier", "SplineRegressor"]
+
 # Whole weights repeat the rows, up to so many in all.
 _MOST_REPEATS = 10**6
 # The functions of a default smooth: at most so many each, and about so many in all.
 _EACH, _IN_ALL = 12, 160
+# With fewer distinct rows than this for each function, curves could separate any classes.
+_ROWS_EACH = 3
 _Y = "_y_"
 
 
@@ -94,8 +98,9 @@ def _default_terms(frame: pd.DataFrame) -> tuple[str, dict[str, float]]:
     varying = frame.loc[:, frame.nunique() > 1]
     numbers = varying.select_dtypes("number").astype(float)
     curved = varying.select_dtypes(["number", "datetime", "datetimetz", "timedelta"]).columns
-    size = int(np.clip(_IN_ALL // max(len(curved), 1), 5, _EACH))
-    options = dict.fromkeys(curved, f", n_basis={size}" if len(curved) > 3 else "")
+    total = min(_IN_ALL, len(varying.drop_duplicates()) // _ROWS_EACH)
+    size = int(np.clip(total // max(len(curved), 1), 4, _EACH))
+    options = dict.fromkeys(curved, f", n_basis={size}" if len(curved) > 3 or size < _EACH else "")
     priors = {}
     if len(frame) < 3 * numbers.shape[1]:
         priors = {f"`{k}`": 2 / (sd * numbers.shape[1] ** 0.5) for k, sd in numbers.std().items()}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import bayesspline.pymc
+import bayesspline.sklearn
 
 ROOT = Path(__file__).parents[1]
 CHUNK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
@@ -33,4 +34,5 @@ def test_example(script, tmp_path, monkeypatch):
 
 def test_the_reference_has_every_public_name():
     listed = re.findall(r"^\.\. auto\w+:: (\w+)", (ROOT / "docs/api.md").read_text(), re.M)
-    assert sorted(listed) == sorted([*bayesspline.__all__, *bayesspline.pymc.__all__])
+    modules = bayesspline, bayesspline.pymc, bayesspline.sklearn
+    assert sorted(listed) == sorted(name for module in modules for name in module.__all__)

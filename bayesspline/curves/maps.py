@@ -72,6 +72,8 @@ def surface(
             ax.plot(
                 places(x_axis, some[0]), places(z_axis, some[1]), "k.", ms=1.5, alpha=0.3, mew=0
             )
+        if x_axis.kind != "dates":
+            ax.locator_params("x", nbins=6)
         label_axes(ax, x_axis, x_label, z_label)
         ax.set_title(name, fontsize="medium", parse_math=False, usetex=False)
     if len(panels) == 1:
