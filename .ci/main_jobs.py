@@ -25,6 +25,9 @@ post.plot().figure.savefig("fit.png")
 post.to_arviz().to_netcdf("fit.nc")
 assert 0.08 < az.from_netcdf("fit.nc").posterior["sigma"].mean() < 0.12
 
+model.save("gam.nc")
+assert (bsp.load("gam.nc").mean() == model.mean()).all()
+
 with pm.Model():
     assert pm.draw(Spline("f", x, prior_scale=1)(x)).shape == x.shape
 print("The installed copy works.")

@@ -72,7 +72,12 @@ def rug(ax: Axes, axis: Axis, x: Floats, color: Any = None) -> None:
     """Mark along the foot of the axes where some of the rows are."""
     marks = np.unique(x)
     marks = places(axis, marks[:: len(marks) // 1000 + 1])
-    style = {"color": "0.3" if color is None else color, "ms": 9, "mew": 0.5, "alpha": 0.5}
+    style: dict[str, Any] = {
+        "color": "0.3" if color is None else color,
+        "ms": 9,
+        "mew": 0.5,
+        "alpha": 0.5,
+    }
     ax.plot(marks, np.zeros(len(marks)), "|", transform=ax.get_xaxis_transform(), **style)
 
 

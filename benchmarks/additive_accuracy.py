@@ -50,7 +50,16 @@ def against_truth(name, n, simulate, formula, family, call):
 
 
 def simulations():
-    for family in "gaussian poisson bernoulli gamma tweedie beta student_t ordinal".split():
+    for family in [
+        "gaussian",
+        "poisson",
+        "bernoulli",
+        "gamma",
+        "tweedie",
+        "beta",
+        "student_t",
+        "ordinal",
+    ]:
         call = REML.format(FOUR_SMOOTHS.format(", bs='cr', k=20"), R_FAMILIES.get(family, family))
         yield family, 500, partial(gu_wahba, family=family), FOUR_SMOOTHS.format(""), family, call
     for ours, theirs in [

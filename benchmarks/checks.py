@@ -12,7 +12,7 @@ from timing import show
 import bayesspline as bsp
 
 SETS, ROWS = 100, 300
-FAMILIES = "gaussian poisson bernoulli gamma tweedie beta student_t ordinal".split()
+FAMILIES = ["gaussian", "poisson", "bernoulli", "gamma", "tweedie", "beta", "student_t", "ordinal"]
 NOTES = {
     "overdispersion": "times the variance",
     "excess zeros": "of y is zero",

@@ -1,15 +1,20 @@
 """Sphinx's settings for `make docs`."""
 
 import logging
+import sys
+from pathlib import Path
 
 from bayesspline import __version__
 
-# Under Sphinx, PyTensor's notes on its own settings would fill the output.
-logging.getLogger("pytensor.configparser").setLevel(logging.WARNING)
+# Under Sphinx, PyTensor's and PyMC's notes would fill the output.
+for library in "pytensor.configparser", "pymc":
+    logging.getLogger(library).setLevel(logging.WARNING)
+
+sys.path.append(str(Path(__file__).parent))
 
 project = "bayesspline"
 release = __version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "executed"]
 html_theme = "furo"
 html_show_copyright = False
 myst_heading_anchors = 3

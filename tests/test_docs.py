@@ -1,4 +1,4 @@
-"""Every example, and every Python block in the README and the docs, runs."""
+"""The examples run, and the docs' links hold. `make docs` runs their Python blocks."""
 
 import re
 import runpy
@@ -10,16 +10,13 @@ import bayesspline.pymc
 import bayesspline.sklearn
 
 ROOT = Path(__file__).parents[1]
-CHUNK = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/figures.py"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_links(page):
     text = page.read_text(encoding="utf-8")
-    exec(compile("\n".join(CHUNK.findall(text)), page.name, "exec"), {})
     for target in re.findall(r"\]\(([^):#]+)[)#]", text):
         assert (page.parent / target).exists()
 

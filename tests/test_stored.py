@@ -8,6 +8,7 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 
+import bayesspline as bsp
 from bayesspline.pymc import precondition
 from tests.stored.format1 import make
 from tests.stored.format2 import make as second
@@ -55,3 +56,11 @@ def test_a_rebuilt_model_predicts_the_stored_curve(name, preconditioned):
         at_new = make.predicted(trace)
     assert_allclose(at_rows, trace.posterior["mu"], rtol=0, atol=1e-9)
     assert_allclose(at_new, stored("expected")[name]["predicted"], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "tweedie", "ordinal", "fit"])
+def test_a_saved_model_of_format_2_gives_its_bands(name):
+    model = bsp.load(second.FOLDER / f"saved_{name}.nc")
+    expected = json.loads((second.FOLDER / "limits.json").read_text())[name]
+    assert_allclose(second.limits(model), expected, rtol=1e-8)
+    assert "rows" in repr(model)

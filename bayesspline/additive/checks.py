@@ -121,7 +121,8 @@ class Checks:
             wider = 'family="negative_binomial", or ' if self._family.name == "poisson" else ""
             yield (
                 f"{found / total:.0%} of y is zero, and the model expects {expected / total:.0%}. "
-                f'Use {wider}two models: family="bernoulli" for whether y is zero, and one for the rest.'
+                f'Use {wider}two models: family="bernoulli" for whether y is zero, and one '
+                "for the rest."
             )
 
     def _spread(self) -> Iterator[str]:
@@ -150,7 +151,8 @@ class Checks:
         rows = response.rows[response.first][self._cases[found[:_LISTED]]]
         more = f" and {len(found) - _LISTED:,} more" if len(found) > _LISTED else ""
         remedy = ', or use family="student_t", which resists them' if self._family.conjugate else ""
-        yield f"Outliers, counting rows from 0: {', '.join(map(str, rows))}{more}. Check them{remedy}."
+        listed = ", ".join(map(str, rows))
+        yield f"Outliers, counting rows from 0: {listed}{more}. Check them{remedy}."
 
     def _serial(self) -> Iterator[str]:
         if self._model.specification.designs[0].serial:

@@ -77,10 +77,8 @@ class SampledTerm:
         """A smooth's numbers at the rows, or a grid if the model came without its rows."""
         if self.model.has_rows:
             return self.values.x
-        if not isinstance(surface := self.term.flexible, Surface):
-            return self.grid
-        grids = np.meshgrid(*np.linspace(*surface.ranges, 15).T)
-        return np.column_stack([grid.ravel() for grid in grids])
+        surface = self.term.flexible
+        return surface.grid(15)[1] if isinstance(surface, Surface) else self.grid
 
     @property
     def grid(self) -> Floats:

@@ -36,9 +36,9 @@ def _p_value(coef: Floats, df: float, joint: bool) -> float:
     if joint:
         sds = coef.std(axis=1)
         correlation = np.atleast_2d(np.corrcoef(coef)) + 1e-9 * np.eye(len(coef))
-        statistic = (mean / sds) @ np.linalg.solve(correlation, mean / sds)
+        statistic = float((mean / sds) @ np.linalg.solve(correlation, mean / sds))
     else:
-        statistic = np.sum(mean**2 / coef.var(axis=1))
+        statistic = float(np.sum(mean**2 / coef.var(axis=1)))
     # So much comes from the Monte Carlo error of the means.
     statistic -= 2 * (len(coef) - df) / coef.shape[1]
     return float(chdtrc(max(df, 1.0), max(statistic, 0.0)))
@@ -55,7 +55,7 @@ def _size(one: SampledTerm, columns: Ints | slice, coef: Floats) -> Floats:
     centre = values.multiplier is None
     if values.codes is None:
         basis = basis - centre * basis.mean(axis=0)
-        return np.sqrt(np.abs(np.vecdot(coef, basis.T @ basis @ coef, axis=0)) / len(basis))
+        return np.sqrt(np.abs(np.sum(coef * (basis.T @ basis @ coef), axis=0)) / len(basis))
     effects = Matrix(basis[:, :0], [(basis, values.codes * one.term.width)]) @ coef
     return np.sqrt(np.mean((effects - centre * effects.mean(axis=0)) ** 2, axis=0))
 

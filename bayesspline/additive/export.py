@@ -122,8 +122,7 @@ def to_arviz(
     for one in curves.sampled_terms(model):
         if isinstance(surface := one.term.flexible, Surface) and one.term.levels is None:
             name, count = names.new(one.name), _SURFACE_POINTS[len(surface.axes)]
-            grids = np.linspace(*surface.ranges, count).T
-            points = np.reshape(np.meshgrid(*grids, indexing="ij"), (len(grids), -1)).T
+            grids, points = surface.grid(count)
             values = surface.at(points) @ one.predictor.term_coef(one.k) / one.term.multiplier_unit
             posterior[name] = values.reshape(*[count] * len(grids), -1)
             dims[name] = [names.new(f"{name} {label}") for label in surface.x_labels]

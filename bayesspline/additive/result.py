@@ -206,7 +206,7 @@ class AdditiveModel:
         """Return the log density of each row's y, or of each group's, given all the others.
 
         The larger sum predicts better. It is NaN for a row that was not fitted, or that alone
-        decides a coefficient. Where importance sampling fails, the model is refitted, in the same bases.
+        decides a coefficient. Where importance sampling fails, the model is refitted.
 
         Parameters
         ----------

@@ -164,10 +164,11 @@ class SampledPredictor:
 
     def scalars(self) -> dict[str, Floats]:
         """Draws of the hyperparameters, by name."""
-        design, out = self.design, {}
+        design = self.design
+        out: dict[str, Floats] = {}
         draws = dict(zip(design.hyperparameters, self.theta, strict=True))
         for term in design.terms:
-            own = *term.prior.scales, *term.prior.correlations, *term.prior.others
+            own = term.prior.hyperparameters
             pairs = term.reported([(one.name, one.reported(draws[one], self.unit)) for one in own])
             out |= {design.prefix + name: values for name, values in pairs}
         return out

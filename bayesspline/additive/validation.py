@@ -102,7 +102,7 @@ class Validation:
         else:
             logs = self._integrated(self._fitted[1], blocks)
             out, failed = _harmonic_mean(logs), []
-            for k in np.flatnonzero(logs.var(axis=1) > STEADY_VARIANCE):
+            for k in np.flatnonzero(logs.var(axis=1) > STEADY_VARIANCE).tolist():
                 log_weights, shape = pareto_smooth(-logs[k])
                 out[k] = logsumexp(log_weights + logs[k]) - logsumexp(log_weights)
                 failed += [k] if shape > MOST_K - 0.1 or logs[k].var() > 2 else []

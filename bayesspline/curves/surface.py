@@ -152,7 +152,7 @@ class SampledSurface:
         Parameters
         ----------
         axes
-            Two, for a map of each. On one, the sd is drawn as contours. The default is a new figure.
+            Two, for a map of each, or one, with the sd as contours. The default is a new figure.
         at
             With three margins, the value of one by its name. The default is the last one's median.
         data

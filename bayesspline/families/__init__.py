@@ -29,7 +29,7 @@ _FOR_COUNTS = 'For counts that vary too much, use family="negative_binomial" or 
 _ADVICE = {
     "quasipoisson": _FOR_COUNTS,
     "quasi": _FOR_COUNTS,
-    "quasibinomial": 'Use family="beta" for shares, or "binomial" with re() of a label for each row.',
+    "quasibinomial": 'Use family="beta" for shares, or "binomial" with re() of a row label.',
     **{
         theirs: f'Write family="{ours}".'
         for theirs, ours in [

@@ -91,7 +91,7 @@ class Comparison:
 
         axes = plotting.new_panels(2, (1.5, 1)) if axes is None else axes
         (name, first), *others = self.fits.items()
-        first.plot(axes[0], prob=self._prob, color="C0", label=name)
+        first.plot(axes[0], prob=self._prob, label=name)
         self.fits.get(_TEXTBOOK, first).plot_lam(axes[1])
         grid = first._grid(*first._range(None, None))
         x = first._axis.restore(grid)

@@ -111,7 +111,7 @@ class TensorSpline:
         for margin, column in zip(self._term.margins, columns, strict=True):
             space = margin.basis.space
             places, values = tensors.local_at(space.ppform, margin.basis.axis, column, 0)
-            functions = space.expand(np.eye(space.size))
+            functions: Any = space.expand(np.eye(space.size))
             functions = pt.as_tensor(functions) if tensors.is_tensor(column) else functions
             design = (values[:, :, None] * functions[places]).sum(axis=1)
             designs.append(design)

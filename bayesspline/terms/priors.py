@@ -176,6 +176,11 @@ class Prior:
         return replace(self, correlated=(*columns,), correlations=correlations)
 
     @property
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        """All of them."""
+        return *self.scales, *self.correlations, *self.others
+
+    @property
     def unpenalised(self) -> np.ndarray:
         """Whether each coefficient is."""
         return np.asarray((self.fixed == 0) & ~self.loadings.any(axis=1))

@@ -205,7 +205,9 @@ def _basis(
     """The basis that the options of s() ask for, with its knots."""
     if basis is not None:
         return bind(basis, points, axis, penalty)
-    size = min(size, len(points) + 2) if n_basis is None else n_basis
+    # With knots at the points alone, the curve would be too sure of itself between them.
+    enough = 2 * len(points) + 1 if refinable else len(points) + 2
+    size = min(size, enough) if n_basis is None else n_basis
     if period is not None:
         basis = PeriodicSpline(period, n_basis=size)
     elif refinable and len(points) == 2:

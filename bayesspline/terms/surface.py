@@ -62,7 +62,11 @@ class Surface(Flexible):
         ranges = np.array([points.min(axis=0), points.max(axis=0)])
         points, weights = distinct_points(points, setting.weights)
         setting = replace(setting, inputs={}, weights=np.empty(0))
-        shared = {"label": setting.label, "distinct": len(points), "setting": setting}
+        shared: dict[str, Any] = {
+            "label": setting.label,
+            "distinct": len(points),
+            "setting": setting,
+        }
         shared |= {"options": options, "growth": growth, "x_labels": labels, "axes": axes}
         return cls(**shared, ranges=ranges, **cls._fields(points, weights / weights.sum(), shared))
 
@@ -80,6 +84,11 @@ class Surface(Flexible):
     def at(self, points: Floats) -> Floats:
         """The columns at rows of numbers."""
         return self.columns(Values(points))
+
+    def grid(self, count: int) -> tuple[Floats, Floats]:
+        """Rows of `count` even values in each margin, and a row for each combination of them."""
+        margins = np.linspace(self.ranges[0], self.ranges[1], count).T
+        return margins, np.reshape(np.meshgrid(*margins, indexing="ij"), (len(margins), -1)).T
 
     def positions(self, values: Values) -> Floats:
         """Places along a path through the leaves of a k-d tree."""

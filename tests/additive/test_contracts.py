@@ -1,7 +1,7 @@
 """What every family and every term must do, on every route.
 
-`Exponential` and `Steps` are the examples of the architecture page. They are no part of the package, so
-they show that one class and one entry in a registry are enough.
+`Exponential` and `Steps` are the examples of the architecture page. They are no part of the
+package, so they show that one class and one entry in a registry are enough.
 """
 
 import pickle

@@ -285,3 +285,11 @@ def test_one_case_per_group_leaves_the_share_of_noise_to_the_prior(copies):
     shrinkage = stats.halfcauchy(scale=3).expect(lambda ratio: 1 / (1 + ratio**2))
     mean = bsp.gam("y ~ re(g)", table.set_index("g"), ess=10_000).mean()[::copies]
     assert_allclose(mean, y - shrinkage * (y - y.mean()), atol=0.02)
+
+
+def test_between_few_values_of_x_the_band_is_the_gaussian_processes():
+    x = np.arange(6.0).repeat(30)
+    y = np.random.default_rng(0).normal(np.sin(2 * x), 0.05)
+    exact, between = bsp.fit(x, y, noise="constant", adaptive=False), np.arange(5) + 0.5
+    sd = bsp.gam("y ~ s(x)", {"x": x, "y": y}, ess=4000).draws({"x": between}, 8000).std(axis=0)
+    assert_allclose(sd, exact.sd(between), rtol=0.1)

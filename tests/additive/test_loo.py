@@ -78,7 +78,8 @@ def test_arviz_ranks_hierarchical_models_as_loo_does():
     found = az.compare({name: model.to_arviz() for name, model in models.items()}, round_to="none")
     for name, model in models.items():
         assert found.loc[name, "elpd"] == pytest.approx(model.loo().sum(), abs=0.3)
-    assert found.index[0] == formulas[1]
+    # The order that 84 refits give, in benchmarks/checks.py.
+    assert list(found.index) == list(formulas[::-1])
 
 
 def test_arviz_agrees_with_a_fit_that_nearly_interpolates():

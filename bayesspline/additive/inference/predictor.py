@@ -105,8 +105,8 @@ class Predictor:
         )
         raise ValueError(
             "These terms are collinear, so their effects cannot be told apart: "
-            f"{', '.join(names)}. Drop one. A smooth already holds the straight line in its x, and te() "
-            "holds the curves in its margins, which ti() leaves out."
+            f"{', '.join(names)}. Drop one. A smooth already holds the straight line in its x, "
+            "and te() holds the curves in its margins, which ti() leaves out."
         )
 
     def widen(self, floor: Floats, mean: Floats, degrees: Floats) -> float:
