@@ -43,10 +43,11 @@ class _Additive(BaseEstimator):
         """X as a table. Columns with no names are x0, x1, and so on."""
         if hasattr(X, "columns"):
             names = list(map(str, X.columns))
-            frame = read_frame(X, names).reset_index(drop=True)
-            if len(numbers := frame.select_dtypes("number").columns):
-                check_array(frame[numbers], estimator=self)
-            if frame.isna().any(axis=None):
+            frame = read_frame(X, names).reset_index(drop=True).infer_objects()
+            used = frame[[name for name in names if self.formula is None or name in self.formula]]
+            if len(numbers := used.select_dtypes("number").columns):
+                check_array(used[numbers], estimator=self)
+            if used.isna().any(axis=None):
                 raise ValueError("X has missing values. Impute them, or leave those rows out.")
         else:
             X = check_array(X, dtype=float, estimator=self)
@@ -76,6 +77,10 @@ class _Additive(BaseEstimator):
 
     def _gam(self, frame: pd.DataFrame, y: np.ndarray, weights: Any, family: str) -> AdditiveModel:
         given = self.formula
+        if given and "(" in given.rpartition("~")[0]:
+            raise ValueError(
+                "y is taken as it is. To transform it, use TransformedTargetRegressor."
+            )
         terms, priors = _default_terms(frame) if given is None else (given.rpartition("~")[2], {})
         seed = self.random_state
         return gam(
@@ -120,7 +125,7 @@ class SplineRegressor(RegressorMixin, _Additive):
     Parameters
     ----------
     formula
-        The terms, as for `gam`, such as ``"s(age) + te(lon, lat)"``. Anything before a ``~`` is
+        The terms, as for `gam`, such as ``"s(age) + te(lon, lat)"``. A name before a ``~`` is
         ignored. An array's columns are x0, x1, and so on. The default is a smooth of each column
         of numbers or dates, and random intercepts for each other.
     family, ess
@@ -176,8 +181,15 @@ class SplineRegressor(RegressorMixin, _Additive):
         if not return_std:
             return mean
         parts = np.array_split(np.arange(len(frame)), len(frame) // 10_000 + 1)
-        draws = (self.model_.draws(frame.iloc[k], 2000, scale="observation", rng=0) for k in parts)
-        return mean, np.concatenate([own.std(axis=0) for own in draws])
+        return mean, np.concatenate([self._sds(frame.iloc[rows]) for rows in parts])
+
+    def _sds(self, frame: pd.DataFrame) -> Floats:
+        model, specification = self.model_, self.model_._model.specification
+        if not specification.family.conjugate:
+            return np.asarray(model.draws(frame, 2000, scale="observation", rng=0).std(axis=0))
+        # Repeated rows count as one that is more precise, and a new row is like those.
+        noise = np.mean(model.draws(frame, scale="sigma") ** 2, axis=0) / specification.mean_weight
+        return np.asarray(np.sqrt(model.draws(frame).var(axis=0) + noise))
 
 
 class SplineClassifier(ClassifierMixin, _Additive):

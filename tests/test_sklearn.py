@@ -44,3 +44,10 @@ def test_a_pipeline_cross_validates_in_two_processes():
     scores = [cross_val_score(pipeline, X, y, cv=KFold(2), n_jobs=jobs) for jobs in (1, 2)]
     assert scores[1] == pytest.approx(scores[0])
     assert scores[0].min() > 0.9
+
+
+def test_neither_equal_weights_nor_the_object_type_change_a_prediction():
+    X = D[["x", "z"]]
+    expected = SplineRegressor(ess=2000).fit(X, D.y).predict(X, return_std=True)
+    found = SplineRegressor(ess=2000).fit(X.astype(object), D.y, np.full(240, 4))
+    assert_allclose(found.predict(X, return_std=True), expected, rtol=0, atol=0.02)

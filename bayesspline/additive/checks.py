@@ -141,7 +141,8 @@ class Checks:
             several = len(np.unique(along[name])) > 4
             remedy = f'Add sigma="~ {f"s({_quoted(name)})" if several else _quoted(name)}"'
         if self._family.conjugate and self._y.min() > 0:
-            remedy += ', or use family="gamma"'
+            serial = self._model.specification.designs[0].serial
+            remedy += ", or model the log of y" if serial else ', or use family="gamma"'
         yield f"The residuals' spread varies {ratio:.1f}-fold along {name or 'the mean'}. {remedy}."
 
     def _outliers(self) -> Iterator[str]:
@@ -171,7 +172,10 @@ class Checks:
                     f" within {g}" if g else "",
                     _quoted(x) + (f", groups={g}" if g else ""),
                 )
+                times = self._numbers[x] + 1j * (0 if (codes := groupings[g]) is None else codes)
                 remedy = f"Add ar({call})" if self._family.conjugate else "The family has no ar()"
+                if self._family.conjugate and len(np.unique(times)) < len(times):
+                    remedy = "Add ar() of a time at which no two rows of a series are tied"
                 if g:
                     remedy = (
                         f"{remedy}, or s({call})" if self._family.conjugate else f"Add s({call})"
@@ -181,9 +185,9 @@ class Checks:
                     f"{correlation:.2f}, so the intervals are too narrow. {remedy}."
                 )
                 return
-        # In a table that is sorted by y, even in parts, neighbours are alike by design.
+        # In a table that is sorted by y, even in parts or as frequencies, neighbours are alike by design.
         steps = np.sign(np.diff(self._y[:, 0]))
-        is_sorted = np.mean(steps > 0) < 0.03 or np.mean(steps < 0) < 0.03
+        is_sorted = min(np.mean(steps > 0), np.mean(steps < 0)) < 0.03 or self._frequency.max() > 1
         correlation = residuals.serial_correlation(self.scores, 1.0 * self._cases, tests=3)
         if correlation and not is_sorted:
             yield (

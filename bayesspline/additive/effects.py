@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import fdtrc
 
 from bayesspline.additive.curves import SampledTerm, sampled_terms
 from bayesspline.additive.matrix import Matrix
@@ -17,6 +17,8 @@ from bayesspline.data import arguments
 _ROWS, _DRAWS = 2000, 400
 # More coefficients than this are tested as if they were independent.
 _JOINT = 48
+# Degrees of freedom at which an F test is a chi-squared one.
+_KNOWN_SIGMA = 1e7
 
 
 class Effect(NamedTuple):
@@ -27,21 +29,30 @@ class Effect(NamedTuple):
     p: float
 
 
-def _p_value(coef: Floats, df: float, joint: bool) -> float:
+def _p_value(coef: Floats, df: float, dof: float, contrasts: bool) -> float:
     """A Wald test with the posterior covariance, on the effective degrees of freedom.
 
     With no effect, each coefficient's squared mean over its variance averages its share of those.
+    `dof` is the residuals'. Many coefficients are taken as independent, after those that are
+    `contrasts` with one level have been made deviations from the mean of all.
     """
-    mean = coef.mean(axis=1)
-    if joint:
-        sds = coef.std(axis=1)
-        correlation = np.atleast_2d(np.corrcoef(coef)) + 1e-9 * np.eye(len(coef))
-        statistic = float((mean / sds) @ np.linalg.solve(correlation, mean / sds))
+    count, effective = len(coef), coef.shape[1] / 2
+    if count <= min(effective / 4, np.inf if contrasts else _JOINT):
+        scores = coef.mean(axis=1) / coef.std(axis=1)
+        correlation = np.atleast_2d(np.corrcoef(coef)) + 1e-9 * np.eye(count)
+        # The inverse of an estimated covariance is too large.
+        statistic = scores @ np.linalg.solve(correlation, scores) * (1 - (count + 1) / effective)
     else:
-        statistic = float(np.sum(mean**2 / coef.var(axis=1)))
+        if contrasts:
+            coef = np.vstack([0 * coef[0], coef])
+            precisions = 1 / (coef - coef.mean(axis=0)).var(axis=1)
+            coef = coef - precisions @ coef / precisions.sum()
+        statistic = np.sum(coef.mean(axis=1) ** 2 / coef.var(axis=1)) * (
+            df / len(coef) if contrasts else 1
+        )
     # So much comes from the Monte Carlo error of the means.
-    statistic -= 2 * (len(coef) - df) / coef.shape[1]
-    return float(chdtrc(max(df, 1.0), max(statistic, 0.0)))
+    statistic, df = max(statistic - (count - df) / effective, 0.0), max(df, 1.0)
+    return float(fdtrc(df, dof, statistic / df / (1 - 2 / dof)))
 
 
 def _size(one: SampledTerm, columns: Ints | slice, coef: Floats) -> Floats:
@@ -60,18 +71,23 @@ def _size(one: SampledTerm, columns: Ints | slice, coef: Floats) -> Floats:
     return np.sqrt(np.mean((effects - centre * effects.mean(axis=0)) ** 2, axis=0))
 
 
-def _effects(one: SampledTerm) -> Iterator[tuple[str, Effect]]:
+def _effects(one: SampledTerm, dof: float) -> Iterator[tuple[str, Effect]]:
     predictor, term = one.predictor, one.term
     coef = predictor.coef[predictor.design.places[one.k].ravel()]
     if one.k:
-        df, joint = predictor.df[one.k], len(coef) <= _JOINT and not term.levels
-        p = _p_value(coef, df.mean(), joint)
+        df, fixed = predictor.df[one.k], bool(term.levels) and not term.is_random
+        tested = coef
+        if term.is_random:
+            # What all the groups share, other terms could hold as well.
+            groups = coef.reshape(-1, term.width, coef.shape[1])
+            tested = (groups - groups.mean(axis=0))[len(groups) * term.width <= _JOINT :]
+        p = _p_value(tested.reshape(-1, coef.shape[1]), df.mean(), dof, contrasts=fixed)
         yield one.name, Effect(_size(one, slice(None), coef), df, p)
         return
     owners = np.array(term.owners)
     for owner in dict.fromkeys(name for name in term.owners if name != "1"):
         own = np.flatnonzero(owners == owner)
-        p = _p_value(coef[own], len(own), joint=4 * len(own) < coef.shape[1])
+        p = _p_value(coef[own], len(own), dof, contrasts=True)
         effect = Effect(_size(one, own, coef[own]), np.array([1.0 * len(own)]), p)
         yield predictor.design.prefix + owner, effect
 
@@ -79,7 +95,12 @@ def _effects(one: SampledTerm) -> Iterator[tuple[str, Effect]]:
 def term_effects(model: SampledModel) -> dict[str, Effect]:
     """The effect of each term but the intercept, by its name."""
     terms = (one for one in sampled_terms(model) if one.term.width)
-    return dict(pair for one in terms for pair in _effects(one))
+    dof, specification = _KNOWN_SIGMA, model.specification
+    if specification.conjugate:
+        dof = max(
+            len(specification.response.y) - sum(df.mean() for df in model.predictors[0].df), 3
+        )
+    return dict(pair for one in terms for pair in _effects(one, dof))
 
 
 def tabulate_effects(effects: dict[str, Effect], prob: float) -> pd.DataFrame:

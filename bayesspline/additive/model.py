@@ -237,6 +237,10 @@ def _learn(
     """The design for each prefix, and its covariates."""
     if SIGMA in frozen and [] not in frozen[SIGMA].products:
         raise ValueError("The formula for sigma needs its intercept, which carries the units of y.")
+    if family.needs_intercept and [] not in frozen[""].products:
+        raise ValueError(
+            f"The {family.name} family needs the intercept, which places its cutpoints."
+        )
     known = {k: v for prefix, one in frozen.items() for k, v in one.spellings(prefix).items()}
     scales = {}
     for key, scale in priors.items():

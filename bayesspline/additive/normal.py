@@ -39,6 +39,7 @@ class NormalRows:
         mean = coef.mean(axis=1)
         centred = coef - mean[:, None]
         draws = design.matrix(covariates, slice(None, None, count // _CHECKED)) @ centred
+        draws = draws[draws.any(axis=1)]
         sd, z = draws.std(axis=1), ndtri(LEAST_TAIL)
         gaps = sample_limits(draws, LEAST_TAIL) / sd - [[z], [-z]]
         # A quantile so far out has a standard error of 2.9 sds over the root of the effective size.

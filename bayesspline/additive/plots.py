@@ -1,7 +1,7 @@
 """The plot of an additive model: a panel for each term."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -55,7 +55,9 @@ class TermPlots:
         if one.term.smooth:
             return partial(self._groups if one.term.levels else self._term_curve, one)
         group = one.term.levels.labels[0] if one.term.levels else None
-        return partial(one.surface(group).plot, data=self.data and self.model.has_rows)
+        surface = one.surface(group)
+        surface = surface if group is None else replace(surface, name=f"{one.name}, for {group}")
+        return partial(surface.plot, data=self.data and self.model.has_rows)
 
     def _others(self, one: SampledTerm) -> Iterator[Callable[[Axes], Any]]:
         design, term = one.predictor.design, one.term
@@ -124,24 +126,32 @@ class TermPlots:
     def _term_curve(self, one: SampledTerm, ax: Axes) -> None:
         inputs, level = one.source.inputs, one.by_level
         by = inputs["by"].columns if level else ()
+        own = one.smooth.basis.axis.restore(one.grid) if level else None
         if self.scale == "link" or len(inputs["x"].columns) > 1 or len(by) > 1:
-            self._curve(ax, one.curve())
+            self._curve(ax, one.curve(), own)
             return
         at = {by[0]: level.factor.labels[level.code]} if level else {}
-        self._curve(ax, self._response_curve(one, inputs["x"].columns[0], at))
+        self._curve(
+            ax,
+            self._response_curve(one, inputs["x"].columns[0], at),
+            own if inputs["x"].text in inputs["x"].columns else None,
+        )
         ax.set_title(one.name, fontsize="medium", parse_math=False, usetex=False)
 
-    def _curve(self, ax: Axes, curve: SampledCurve) -> None:
-        options: dict[str, Any] = {"color": self.color, "label": self.label}
+    def _curve(self, ax: Axes, curve: SampledCurve, x: Any = None) -> None:
+        options: dict[str, Any] = {"x": x, "color": self.color, "label": self.label}
         curve.plot(ax, prob=self.prob, data=self.data, simultaneous=self.simultaneous, **options)
         if self.label is None:
             ax.legend([]).remove()
         if self.data and self.model.has_rows and curve._scatter() is None:
+            limits = ax.get_xlim()
             low, high = curve._plotted_range()
             x = curve._knots
             plotting.rug(
                 ax, curve._axis, np.where(x > high, low + (x - low) % (high - low), x), self.color
             )
+
+            ax.set_xlim(limits)
 
     def _groups(self, one: SampledTerm, ax: Axes) -> None:
         assert one.term.levels is not None
@@ -168,6 +178,8 @@ class TermPlots:
         ax.set_xticks(places[: len(texts)], texts, rotation=turned, parse_math=False, usetex=False)
         ax.set_xlim(-0.7, len(draws) - 0.3)
         plotting.label_axes(ax, Axis(), "" if few else "levels, in order of effect", name)
+        if self.scale == "response":
+            ax.set_title("on the link scale", fontsize="medium")
 
     def _correlation(self, one: SampledTerm, ax: Axes) -> None:
         correlation = one.predictor.design.correlation(one.predictor.theta)

@@ -49,13 +49,17 @@ class Prediction:
         selections = [
             Selection.of(one, excluded, groups, scale == "observation") for one in designs
         ]
+        pairs = zip(selections, model.predictors, strict=False)
+        self._predictors = [selection.applied(predictor) for selection, predictor in pairs]
         columns = [name for selection in selections for name in selection.columns]
         self._trials = specification.trials if scale == "observation" else None
         columns += [self._trials] if self._trials else []
         frame = specification.table if table is None else read_frame(table, columns)
         for name in columns:
             if name not in frame:
-                raise missing_column(name, all_names(table))
+                error = missing_column(name, all_names(table))
+                error.add_note("To predict without its terms, pass exclude= or groups=False.")
+                raise error
         self.index = frame.index
         self.rows, self.used = complete_rows(frame, columns)
         self._covariates: list[Covariates] = [
@@ -63,11 +67,16 @@ class Prediction:
         ]
         self._offsets = [d.offset(own) for d, own in zip(designs, self._covariates, strict=False)]
         self._neighbours, serial = None, designs[0].serial
-        if serial and self._covariates and (times := self._covariates[0][serial]):
+        if (
+            serial
+            and model.has_rows
+            and self._covariates
+            and (times := self._covariates[0][serial])
+        ):
             self._neighbours = Neighbours(model, times)
 
     def _parts(self, number: int, rows: Rows, alike: bool) -> tuple[Floats, Floats | None]:
-        predictor, covariates = self._model.predictors[number], self._covariates[number]
+        predictor, covariates = self._predictors[number], self._covariates[number]
         known = predictor.known(covariates, self._offsets[number], rows)
         return known, predictor.unseen(covariates, rows, alike)
 
@@ -111,7 +120,7 @@ class Prediction:
         out = np.full(len(self.index), np.nan)
         number = int(self._scale == "sigma")
         if number < len(self._covariates):
-            central = self._model.predictors[number].central(self._covariates[number], self._link)
+            central = self._predictors[number].central(self._covariates[number], self._link)
             out[self.used] = self._expected(slice(None), central)
         elif len(self.used):
             out[self.used] = self._link.central(*self._on_link_scale(slice(0, 1), alike=True))
@@ -121,7 +130,7 @@ class Prediction:
         """Rows of the central value and the two quantiles, at each row of the table."""
         out = np.full((3, len(self.index)), np.nan)
         if self._scale in ("response", "link") and tail >= LEAST_TAIL and len(self.used):
-            normal = self._model.predictors[0].normal_rows(self._covariates[0], self._offsets[0])
+            normal = self._predictors[0].normal_rows(self._covariates[0], self._offsets[0])
             for rows, mean, sd in normal:
                 central = self._link.central(mean[:, None] + np.outer(sd, SCORES), None)
                 ends = self._link.inverse(mean + np.outer([1, -1], ndtri(tail) * sd))

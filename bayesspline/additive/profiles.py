@@ -6,7 +6,7 @@ from typing import Any
 
 from bayesspline.additive.prediction import Prediction
 from bayesspline.additive.sampled import SampledModel
-from bayesspline.additive.selection import read_names
+from bayesspline.additive.selection import Selection, read_names
 from bayesspline.arrays import Floats
 from bayesspline.curves.component import SampledCurve
 from bayesspline.data import arguments
@@ -52,6 +52,8 @@ def curve_along(
         for term, source in zip(design.terms, design.sources, strict=True)
         if term.is_random and not set(source.inputs["groups"].columns) <= set(at)
     }
+    if not any(name in Selection.of(one, excluded, True, False).columns for one in designs):
+        raise ValueError(f"{name} is in no term of this curve, so that would be flat.")
     rows = specification.cases() if model.has_rows else specification.quantiles
     column = read_column(rows[name], name)
     axis = Axis.of(column)

@@ -1,6 +1,7 @@
 """The result of `gam`."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -235,7 +236,16 @@ class AdditiveModel:
         if labels.hasnans or len(levels) < 2:
             raise ValueError("groups needs a label for every fitted row, and two labels or more.")
         with np.errstate(all="ignore"):
-            return pd.Series(Validation(self._model).of_groups(levels.codes(labels)), levels.labels)
+            found = pd.Series(
+                Validation(self._model).of_groups(levels.codes(labels)), levels.labels
+            )
+        if found.hasnans:
+            warnings.warn(
+                f"Without {list(found.index[found.isna()][:5])}, some coefficient has no data, so "
+                "their densities are NaN, which a Series' sum skips. Use re() for such a factor.",
+                stacklevel=2,
+            )
+        return found
 
     def term(self, name: str, level: Any = None) -> SampledCurve | SampledSurface:
         """Return one smooth, on the link scale: a curve with the calls of `Curve`, or a surface.

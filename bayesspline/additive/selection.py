@@ -11,6 +11,7 @@ import pandas as pd
 from bayesspline.additive.design import Covariates, Design
 from bayesspline.additive.learning import find
 from bayesspline.additive.model import Specification
+from bayesspline.additive.sampled import SampledPredictor
 
 
 def read_names(designs: Sequence[Design], exclude: Any) -> set[str]:
@@ -59,4 +60,20 @@ class Selection(NamedTuple):
             frame = pd.concat([frame, fill], axis=1)
         first, *others = self.design.read(frame, self.kept)
         assert first is not None
-        return [first if all(self.ordinary) else replace(first, x=first.x * self.ordinary), *others]
+        if not all(self.ordinary):
+            first = replace(first, x=np.where(self.ordinary, first.x, self.design.ordinary.means))
+        return [first, *others]
+
+    def applied(self, predictor: SampledPredictor) -> SampledPredictor:
+        """Its draws, with the intercept taking up the average of each term that is left out."""
+        parts = zip(self.design.terms, self.design.places, self.kept, strict=True)
+        left_out = (
+            term.average(predictor.coef[at])
+            for term, at, kept in parts
+            if not (kept or term.is_random)
+        )
+        if not (averages := [draws for draws in left_out if draws is not None]):
+            return predictor
+        coef = predictor.coef.copy()
+        coef[self.design.ordinary.names.index("Intercept")] += sum(averages)
+        return replace(predictor, coef=coef)

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from bayesspline.additive.inference import left_out, sampling
 from bayesspline.additive.inference.approximation import Approximation, Draws
 from bayesspline.additive.inference.centre import find_centre
-from bayesspline.additive.inference.importance import MOST_K, pareto_smooth
+from bayesspline.additive.inference.importance import pareto_smooth
 from bayesspline.additive.inference.merging import subset
 from bayesspline.additive.inference.refinement import approximate
 from bayesspline.additive.sampled import SampledModel, chunks
@@ -19,8 +19,8 @@ from bayesspline.progress import track
 
 # Fewer draws are used where all would take more multiplications than this.
 _BUDGET, _LEAST_DRAWS = 2e9, 64
-# A longer block is refitted, and not integrated over.
-_LONGEST = 300
+# A block is refitted if its weights have a greater Pareto k, or their logs a greater variance.
+_MOST_K, _MOST_VARIANCE = 0.6, 2.0
 _REFIT_ESS = 250
 
 
@@ -88,30 +88,29 @@ class Validation:
 
     def _integrated(self, draws: Draws, blocks: Ints) -> Floats:
         approximation, length = self._fitted[0], blocks.shape[1]
-        arguments.refuse_large_matrix(length, 64 * length, "Leaving out so long a series")
         width = approximation.mean.pattern.shared + approximation.mean.pattern.own
-        cost = 4 * approximation.cost + 4.0 * blocks.size * (width + 4 * length + 20) ** 2
-        cost += self._count * (width**2 if len(draws.coefs) > 1 else 100)
-        return left_out.log_densities(
-            approximation, draws[_thinned(len(draws.noise), cost)], blocks
-        )
+        each = self._count * (width**2 if len(draws.coefs) > 1 else 100) + 4 * approximation.cost
+        if left_out.is_long(approximation, length):
+            cost = each + len(blocks) * (each + 400.0 * length)
+        else:
+            arguments.refuse_large_matrix(length, 64 * length, "Leaving out so long a series")
+            cost = each + 4.0 * blocks.size * (width + 4 * length + 20) ** 2
+        some = draws[_thinned(len(draws.noise), cost)]
+        return left_out.log_densities(approximation, some, blocks)
 
     def _of_blocks(self, blocks: Ints) -> Floats:
-        if blocks.shape[1] > _LONGEST and not self._is_serial:
-            out, failed = np.empty(len(blocks)), list(range(len(blocks)))
-        else:
-            logs = self._integrated(self._fitted[1], blocks)
-            out, failed = _harmonic_mean(logs), []
-            for k in np.flatnonzero(logs.var(axis=1) > STEADY_VARIANCE).tolist():
-                log_weights, shape = pareto_smooth(-logs[k])
-                out[k] = logsumexp(log_weights + logs[k]) - logsumexp(log_weights)
-                failed += [k] if shape > MOST_K - 0.1 or logs[k].var() > 2 else []
+        logs = self._integrated(self._fitted[1], blocks)
+        out, failed = _harmonic_mean(logs), []
+        for k in np.flatnonzero(logs.var(axis=1) > STEADY_VARIANCE).tolist():
+            log_weights, shape = pareto_smooth(-logs[k])
+            out[k] = logsumexp(log_weights + logs[k]) - logsumexp(log_weights)
+            failed += [k] if shape > _MOST_K or logs[k].var() > _MOST_VARIANCE else []
         for k in track(failed, "Refitting"):
             out[k] = self._refitted(blocks[k])
         return out
 
     def _refitted(self, block: Ints) -> float:
-        (whole, fitted), model = self._fitted, self._specification
+        fitted, model = self._fitted[1], self._specification
         rest = np.setdiff1d(np.arange(self._count), block)
         try:
             approximation = approximate(*subset(model, self._model.covariates, rest))
@@ -119,22 +118,5 @@ class Validation:
             return np.nan
         centre = find_centre(approximation, np.median(fitted.theta, axis=1))
         draws = sampling.sample(approximation, centre, _REFIT_ESS, np.random.default_rng(0))
-        if len(block) <= _LONGEST or self._is_serial:
-            logs = self._integrated(draws, block[None])[0]
-        else:
-            pairs = zip(whole.predictors, draws.coefs, strict=True)
-            eta, *log_scale = (
-                one.design.matrix(one.covariates, block) @ coef + one.offset[block, None] / unit
-                for (one, coef), unit in zip(pairs, (model.unit, 1.0), strict=False)
-            )
-            scale = model.sigma_unit * (np.exp(log_scale[0]) if log_scale else draws.noise)
-            first = model.family.parameters[
-                : len(model.family.parameters) - len(model.constant_parameters)
-            ]
-            parameters = [*(one.value(scale) for one in first), *model.parameters_at(draws.theta)]
-            y, size = model.response.y[block, None], model.response.size[block, None]
-            logs = model.family.log_likelihood(
-                y, size, model.centre + model.unit * eta, *parameters
-            )
-            logs = model.response.frequency[block] @ logs
+        logs = self._integrated(draws, block[None])[0]
         return float(logsumexp(logs) - np.log(len(logs)))

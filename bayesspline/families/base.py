@@ -64,6 +64,7 @@ class Family(ABC):
     dtype: type = float
     conjugate: ClassVar[bool] = False
     has_dispersion: ClassVar[bool] = False
+    needs_intercept: ClassVar[bool] = False
 
     def for_response(self, values: Any, label: str) -> Self:
         """The family for one response, if it learns anything from that."""
@@ -173,10 +174,13 @@ def _suitable(y: Floats) -> str:
         return 'For counts, use family="poisson" or "negative_binomial".'
     if y.max() < 1 and y.min() > 0:
         return 'For proportions, use family="beta".'
+    if y.max() <= 1:
+        return (
+            'For shares of a known total, give the counts to family="binomial", with trials=. For '
+            '"beta", move the values at 0 or 1 a little inside.'
+        )
     if y.min() > 0:
         return 'For positive amounts, use family="gamma".'
-    if y.max() <= 1:
-        return 'For shares of a known total, give the counts to family="binomial", with trials=.'
     return 'For amounts that can be zero, use family="tweedie".'
 
 

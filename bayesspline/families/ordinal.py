@@ -47,18 +47,27 @@ class Ordinal(Family):
         The categories. y holds their `scores`: the labels if they are numbers, or else 1, 2, ...
     shares
         The share of the rows in each.
+    declared
+        All the categories, if some may have no row. The scores then count those too.
     """
 
     name = "ordinal"
     link = Logit()
+    needs_intercept = True
 
-    def __init__(self, levels: Levels | None = None, shares: Floats | None = None) -> None:
+    def __init__(
+        self, levels: Levels | None = None, shares: Floats | None = None, declared: Any = None
+    ) -> None:
         if levels is None or shares is None:
             return
         labels, below = levels.labels, np.cumsum(shares)[:-1]
         numbers = labels.dtype.kind in "iuf" and labels.is_monotonic_increasing
         self.levels, self._marginal = levels, logit(below)
-        self.scores = labels.to_numpy(float) if numbers else np.arange(1.0, len(labels) + 1)
+        self.scores = (
+            labels.to_numpy(float)
+            if numbers
+            else 1.0 + (labels if declared is None else declared).get_indexer(labels)
+        )
         self.dtype = int if (self.scores == self.scores.round()).all() else float
         information = below * (1 - below) * (shares[:-1] + shares[1:])
         self._weights = (information / information.sum()).tolist()
@@ -78,7 +87,11 @@ class Ordinal(Family):
                 f"{label} has {len(levels):,} values, and the ordinal family takes from 2 to "
                 f'{_MOST_CATEGORIES}. For more, use family="gaussian".'
             )
-        return type(self)(levels, np.bincount(levels.codes(labels)) / len(labels))
+        return type(self)(
+            levels,
+            np.bincount(levels.codes(labels)) / len(labels),
+            getattr(labels, "categories", None),
+        )
 
     def read_response(self, values: Any, label: str) -> tuple[Floats, dict[str, str]]:
         codes = self.levels.known_codes(read_labels(values, label), label)

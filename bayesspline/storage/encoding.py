@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,15 @@ class Form(NamedTuple):
 
 
 def _zone(zone: Any) -> Any:
-    return zone.utcoffset(None) if isinstance(zone, datetime.timezone) else str(zone)
+    """A fixed offset, or the name of a zone."""
+    if (offset := zone.utcoffset(None)) is not None:
+        return offset
+    if str(zone) not in available_timezones():
+        raise ValueError(
+            f"A file cannot name the time zone {zone}. Give the dates one by its name, as in "
+            'tz_convert("Europe/Paris").'
+        )
+    return str(zone)
 
 
 def _values(column: Any) -> Any:

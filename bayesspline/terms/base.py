@@ -181,6 +181,10 @@ class Term(ABC):
         """Draws of those coefficients that a reader wants to see, by name."""
         return {}
 
+    def average(self, coef: Floats) -> Floats | None:
+        """Draws of what stands in for it when it is excluded, unless that is zero."""
+        return None
+
     def reported(self, hyperparameters: list[tuple[str, Floats]]) -> list[tuple[str, Floats]]:
         """The names and draws of its hyperparameters, as a reader should see them."""
         return hyperparameters

@@ -112,6 +112,8 @@ class Ordinary(Term):
     ----------
     formula, products
         The factors of each term, and of each column.
+    means
+        Those of the columns as they are made, which are zero if they are centred.
     """
 
     formula: Sequence[Sequence[str]]
@@ -121,6 +123,7 @@ class Ordinary(Term):
     factors: Mapping[str, Levels | None]
     centres: Floats
     units: Floats
+    means: Floats
 
     @classmethod
     def of(cls, products: Sequence[Sequence[str]], inputs: Inputs) -> tuple["Ordinary", Values]:
@@ -144,6 +147,8 @@ class Ordinary(Term):
         centres = np.where(intercept & ~is_intercept, columns.mean(axis=0), 0.0)
         columns = columns - centres
         units = np.sqrt(np.mean(columns**2, axis=0))
+        columns = columns / units
+        means = columns.mean(axis=0)
         prior = Prior.weak(np.where(is_intercept, _WEAK_INTERCEPT_SD, _WEAK_SD))
         by_column = [
             [factor.expr for factor in structure.term.factors if factor.expr != INTERCEPT]
@@ -151,7 +156,7 @@ class Ordinary(Term):
             for _ in structure.columns
         ]
         layout = products, by_column, list(spec.column_names), dict(_references(spec, levels))
-        return cls("", prior, *layout, levels, centres, units), Values(columns / units)
+        return cls("", prior, *layout, levels, centres, units, means), Values(columns)
 
     def with_sds(self, sds: Mapping[str, float]) -> "Ordinary":
         """Give the coefficients of some terms normal priors, with sds per unit of their columns."""
@@ -191,10 +196,12 @@ class Ordinary(Term):
 class LargeFactor(Term):
     """The main effect of a factor with many levels, at a cost that is linear in their number.
 
-    Its groups are the levels after the first, whose rows have a column of zeros.
+    Its groups are the levels after the first, whose rows have a column of zeros. `shares` has
+    the share of the rows in each.
     """
 
     factor: Levels
+    shares: Floats
 
     @classmethod
     def find(
@@ -208,7 +215,8 @@ class LargeFactor(Term):
                 if levels is not None and len(levels) > _FEW_LEVELS:
                     precision = sds.get(text, np.inf) ** -2.0 * len(levels)
                     prior = replace(Prior.weak([_WEAK_SD]), fixed=np.array([precision]))
-                    yield cls(text, prior, levels)
+                    codes = levels.codes(read_labels(inputs[text].values, text))
+                    yield cls(text, prior, levels, np.bincount(codes)[1:] / len(codes))
 
     @property
     def levels(self) -> Levels:
@@ -225,6 +233,9 @@ class LargeFactor(Term):
 
     def columns(self, values: Values) -> Floats:
         return values.x[:, None]
+
+    def average(self, coef: Floats) -> Floats:
+        return np.asarray(self.shares @ coef[:, 0] * len(self.factor) ** 0.5)
 
     def coefficients(self, coef: Floats) -> dict[str, Floats]:
         names = (f"{self.label}[T.{level}]" for level in self.levels.labels)

@@ -233,6 +233,8 @@ def test_order_and_units(a, b, sigma):
         ("I(count / 3) ~ x", {"family": "gamma"}, "tweedie"),
         ("I(y**2) ~ x", {"family": "beta"}, "gamma"),
         ("y ~ x", {"family": "tweedie"}, "gaussian"),
+        ("I(count > 0) ~ 0 + x", {"family": "ordinal"}, "intercept"),
+        ("I(count > 5) ~ x", {"family": "student_t"}, "outliers"),
         ("f ~ x", {"family": "ordinal"}, "no order"),
         ("y ~ x", {"family": "ordinal"}, "gaussian"),
         ("count ~ ar(x)", {"family": "poisson"}, "gaussian model"),

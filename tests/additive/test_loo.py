@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesspline as bsp
-from bayesspline.additive import validation
+from bayesspline.additive.inference import left_out
 from tests.additive.samples import D
 
 SMALL = D[np.arange(len(D)) % 20 < 3].reset_index(drop=True)
@@ -35,7 +35,7 @@ def test_a_linear_model_has_students_t():
     assert_allclose(model.loo("g"), [exact((table.g == k).to_numpy()) for k in range(5)], rtol=0.04)
 
 
-@pytest.mark.parametrize("longest", [300, 0], ids=["integrated", "refitted"])
+@pytest.mark.parametrize("longest", [150, 0], ids=["by rows", "by evidence"])
 @pytest.mark.parametrize(
     ("y", "options", "density"),
     [
@@ -52,11 +52,10 @@ def test_rows_and_groups_agree_with_refitting(y, options, density, longest, monk
         sd = None if y == "count" else model.draws(SMALL[out], 10_000, scale="sigma")
         return logsumexp(density(SMALL[y][out].to_numpy(), mean, sd).sum(axis=1)) - np.log(10_000)
 
-    monkeypatch.setattr(validation, "_LONGEST", longest)
+    monkeypatch.setattr(left_out, "_LONG", longest)
     model = bsp.gam(f"{y} ~ z + re(g)", SMALL, **options)
-    some = SMALL.g.clip(upper=3)
     expected = [refitted(SMALL.g == k) for k in range(3)]
-    assert_allclose(model.loo(some if longest == 0 else "g")[:3], expected, rtol=0, atol=0.3)
+    assert_allclose(model.loo("g")[:3], expected, rtol=0, atol=0.3)
     if longest:
         assert_allclose(model.loo()[:6], [refitted(SMALL.index == k) for k in range(6)], 0, 0.15)
 
@@ -91,3 +90,15 @@ def test_arviz_agrees_with_a_fit_that_nearly_interpolates():
 def test_a_row_that_alone_decides_a_coefficient_has_no_density():
     found = bsp.gam("y ~ z + lone", SMALL.assign(lone=SMALL.index == 4)).loo()
     assert np.flatnonzero(np.isnan(found)).tolist() == [4]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_long_groups_have_one_density_both_ways(family, monkeypatch):
+    rng, g = np.random.default_rng(0), np.arange(1280) // 160
+    x = rng.random(len(g))
+    eta = 3 + rng.normal(size=8)[g] + rng.normal(size=8)[g] * x
+    y = rng.normal(eta, 0.1) if family == "gaussian" else rng.poisson(np.exp(eta))
+    model = bsp.gam("y ~ x + re(g, slopes=x)", {"g": g, "x": x, "y": y}, family, ess=100)
+    long = model.loo("g")
+    monkeypatch.setattr(left_out, "_LONG", 200)
+    assert_allclose(long, model.loo("g"), rtol=0, atol=0.4)

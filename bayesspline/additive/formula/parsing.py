@@ -198,7 +198,10 @@ def _calls(source: str) -> Iterator[Call]:
     tree: Any = ast.parse(source, mode="eval").body
     name, text = tree.func.id, names.shown(source).replace(" @ ", ":")
     kind = OVERLOADS.get((name, len(tree.args)), TERMS[name])
-    positional, by_row = kind.positional, [*kind.positional, *kind.optional, *_WRAPPERS]
+    positional, by_row = (
+        kind.positional,
+        [*dict.fromkeys([*kind.positional, *kind.optional, *_WRAPPERS])],
+    )
     if len(tree.args) > len(positional):
         raise ValueError(
             f"{text} has too many columns. For curves by group write s(x, groups=g), for a random "
@@ -221,6 +224,10 @@ def _calls(source: str) -> Iterator[Call]:
     call = Call(name, kind, source.replace(" @ ", ":"), inputs, options)
     for key in inputs.keys() - _WRAPPERS:
         _refuse_colons(inputs[key][0])
+        if isinstance(given[key], ast.List | ast.Tuple):
+            raise ValueError(
+                f"In {text}, {key} takes one column. For another slope, add re(g, by=z)."
+            )
     if "by" in inputs:
         call.inputs["by"] = _by(given["by"], text)
     if "groups" not in inputs:

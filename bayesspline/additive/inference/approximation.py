@@ -141,9 +141,9 @@ class Approximation(ABC):
         """The entries in each row of the precision that those weights make: places, and values."""
         return np.arange(len(weights))[:, None], weights[:, None]
 
-    def log_likelihoods(self, rows: Ints, eta: Floats, draws: Draws) -> Floats | None:
-        """Those of some rows at standardised eta, unless the quadratics are exact."""
-        return None
+    def log_likelihoods(self, rows: Ints, eta: Floats, draws: Draws) -> Floats:
+        """Those of some rows at standardised eta, where the quadratics are not exact."""
+        raise NotImplementedError
 
     def noise_variance(self, factors: Factors) -> float:
         """What the covariance that some factors give is to be multiplied by."""

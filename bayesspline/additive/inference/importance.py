@@ -156,16 +156,18 @@ class ImportanceSampler:
             effective, total = _effective(log_weights), len(log_weights)
             # Nearly even weights are sound whatever the shape of their short tail.
             sound = k <= MOST_K or softmax(log_weights).max() * total < 5
-            passed = effective >= wanted and sound
+            # Where the weights have a long tail, limits are rougher than their effective size says.
+            needed = wanted * (1 + 4 * np.clip(k - 0.45, 0, 0.25))
+            passed = effective >= needed and sound
             if (
                 passed
                 or effective < total / _PATIENCE
-                or effective > 1.5 * wanted
+                or effective > 1.25 * needed
                 or (total > 4 * wanted and k > 1.2 * MOST_K)
             ):
                 break
             # Where a whole batch is more than enough, a part will do.
-            short = LANES * math.ceil(1.05 * total * (wanted / effective - 1) / LANES + 1)
+            short = LANES * math.ceil(1.05 * total * (needed / effective - 1) / LANES + 1)
             batches.append(self._draw(short if 0 < short < self._batch and sound else self._batch))
         of_what = " for the scales" if each > 2 else ""
         self.figures = (

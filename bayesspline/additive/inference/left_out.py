@@ -19,7 +19,13 @@ from bayesspline.progress import slices, track
 from bayesspline.solvers.mixed.system import Factors
 
 _HELD = 2**21
-_NODES, _POINTS = 15, 64
+_NODES, _POINTS, _DRAWS = 15, 64, 8
+_LONG = 150
+
+
+def is_long(approximation: Approximation, length: int) -> bool:
+    """Whether blocks of this length are better handled through the coefficients than the rows."""
+    return length > _LONG and not approximation.mean.design.serial
 
 
 def log_densities(approximation: Approximation, draws: Draws, blocks: Ints) -> Floats:
@@ -29,11 +35,17 @@ def log_densities(approximation: Approximation, draws: Draws, blocks: Ints) -> F
     """
     pattern, count = approximation.mean.pattern, len(draws.noise)
     out, length = np.empty((len(blocks), count)), blocks.shape[1]
-    each = length * (3 * (pattern.shared + pattern.own) + length)
+    by_evidence = is_long(approximation, length)
+    each = 0 if by_evidence else length * (3 * (pattern.shared + pattern.own) + length)
     largest = max(pattern.length, len(approximation.mean.offset), each)
     for some in track(slices(count, LANES * max(_HELD // LANES // largest, 1)), "Leaving out"):
         own = draws[some]
         factors, weights = approximation.given(own)
+        if by_evidence:
+            out[:, some] = [
+                _long_block(approximation, own, factors, weights, one) for one in blocks
+            ]
+            continue
         noise = approximation.noise_precision(weights, own.theta)
         for part in slices(len(blocks), _HELD // (each * len(own.noise))):
             out[part, some] = _blocks(approximation, own, factors, *noise, blocks[part])
@@ -76,9 +88,8 @@ def _blocks(
     squares = np.sum(((pulls * scale)[..., None, :] @ vectors)[..., 0, :] ** 2 / values, axis=-1)
     log_root = np.sum(np.log(values) / 2 - np.log(scale), axis=-1)
     total = log_root - squares / (2 * draws.noise**2)
-    if approximation.log_likelihoods(blocks[0], fitted[: blocks.shape[1]], draws) is None:
-        spread = math.sqrt(2 * math.pi) * approximation.model.unit * draws.noise
-        return np.asarray(total - blocks.shape[1] * np.log(spread))
+    if approximation.model.family.conjugate:
+        return _normalised(approximation, draws, total, blocks.shape[1])
     values, vectors = np.linalg.eigh(np.nan_to_num(products(white[:, :, :, 0])))
     root, terms = vectors * np.sqrt(values.clip(0))[..., None, :], []
     weights = np.moveaxis(entries[..., 0], 1, -1).reshape(-1, count)
@@ -88,6 +99,31 @@ def _blocks(
         ratios = ratios + (weights * (target - eta) ** 2 - np.log(weights)) / 2
         terms.append(log_share + ratios.reshape(*blocks.shape, count).sum(axis=1))
     return np.asarray(total + logsumexp(terms, axis=0))
+
+
+def _normalised(approximation: Approximation, draws: Draws, total: Floats, length: int) -> Floats:
+    """A normal log density, with its constant in the user's units."""
+    spread = math.sqrt(2 * math.pi) * approximation.model.unit * draws.noise
+    return np.asarray(total - length * np.log(spread))
+
+
+def _long_block(
+    approximation: Approximation, draws: Draws, factors: Factors, weights: Floats, block: Ints
+) -> Floats:
+    """The evidence of all the rows over that of the rest."""
+    mean, target, without = approximation.mean, approximation.sites[0].target, weights.copy()
+    without[block] = 0.0
+    rest = mean.system(without, target).factors(factors.prior)
+    total = (rest.log_det - factors.log_det + (rest.squares - factors.squares) / draws.noise**2) / 2
+    if approximation.model.family.conjugate:
+        total += np.log(weights[block]).sum(axis=0) / 2
+        return _normalised(approximation, draws, total, len(block))
+    matrix, terms = mean.design.matrix(mean.covariates, block), []
+    for z in np.random.default_rng(0).standard_normal((_DRAWS, mean.design.size, len(total))):
+        eta = matrix @ factors.coefficients(z)
+        misfit = weights[block] * (target[block, None] - eta) ** 2 / 2
+        terms.append(np.sum(approximation.log_likelihoods(block, eta, draws) + misfit, axis=0))
+    return np.asarray(total + logsumexp(terms, axis=0) - math.log(_DRAWS))
 
 
 def _rule(dimensions: int) -> tuple[Floats, Floats]:

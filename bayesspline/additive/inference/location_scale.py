@@ -35,20 +35,28 @@ class LocationScale(Weighted):
             return [scores * inverse, scores**2 - 1]
         return [-np.einsum("ij,ij->j", scores, scores) / 2 - eta.sum(axis=0)]
 
+    def _means(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Stream the mean's predictor."""
+        return self.mean.fitted(coef)
+
+    def _squares_of(self, noise: Floats) -> Floats:
+        """The squares from which the noise's sd is learnt, given it in units of that."""
+        return noise**2
+
     def _log_sds(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
         """Stream the noise's predictor."""
         return self.predictors[1].fitted(coef)
 
     def match(self, theta: Floats, coefs: list[Floats], shares: Floats) -> None:
-        pairs = zip(self.mean.fitted(coefs[0]), self._log_sds(coefs[1]), strict=True)
+        pairs = zip(self._means(coefs[0]), self._log_sds(coefs[1]), strict=True)
         parts = [self._moments(rows, fitted, eta, shares) for (rows, fitted), (_, eta) in pairs]
         self._match(*np.hstack(parts))
 
     def _moments(self, rows: slice, fitted: Floats, eta: Floats, shares: Floats) -> Floats:
         """Each row's mean eta, noise variance, squared score and leverage."""
         variance = np.exp(2 * (eta + self._log_sd[rows]))
-        squares = (self._y[rows] - fitted) ** 2 / variance
-        leverage = (fitted - fitted @ shares[:, None]) ** 2 / variance
+        squares = self._squares_of((self._y[rows] - fitted) / np.sqrt(variance))
+        leverage = self._squares_of((fitted - fitted @ shares[:, None]) / np.sqrt(variance))
         pieces = eta, variance, squares, leverage
         return np.array([one @ shares if one.shape[1] > 1 else one[:, 0] for one in pieces])
 
@@ -75,7 +83,7 @@ class LocationScale(Weighted):
         # A full step can overshoot so far that the next one does too.
         eta = self._eta + step * min(1.0, 1 / np.abs(step).max(initial=1e-300))
         shares = np.full(2 * _PAIRS, 0.5 / _PAIRS)
-        before, parts = self.sites[1].target, self.mean.fitted(coef)
+        before, parts = self.sites[1].target, self._means(coef)
         self._match(
             *np.hstack([self._moments(rows, own, eta[rows], shares) for rows, own in parts])
         )

@@ -5,6 +5,7 @@ differences between neighbours. The weights are Q's row sums, and minus its off-
 """
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -121,6 +122,19 @@ class SerialCollapsed(Serial, Collapsed):
     def improve(self, centre: Floats, factors: list[Factors]) -> bool:
         self._correlation = self.correlation(centre)
         return super().improve(centre, factors)
+
+    def match(self, theta: Floats, coefs: list[Floats], shares: Floats) -> None:
+        self._correlation = self.correlation(theta)
+        super().match(theta, coefs, shares)
+
+    def _means(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
+        yield slice(None), self.mean.at_rows(coef)
+
+    def _log_sds(self, coef: Floats) -> Iterator[tuple[slice, Floats]]:
+        yield slice(None), np.maximum(self.predictors[1].at_rows(coef), self._least)
+
+    def _squares_of(self, noise: Floats) -> Floats:
+        return self.series.innovations(noise, self._correlation) ** 2
 
     def _system_given(self, theta: Floats, coef: Floats) -> tuple[GaussianSystem, Floats]:
         eta, series = np.maximum(self.predictors[1].at_rows(coef), self._least), self.series
