@@ -279,7 +279,7 @@ print(len(model.intercepts("re(g)")), np.isnan(model.mean(table)).sum())
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["3", "10"]
 
 
-@pytest.mark.parametrize("terms", ["C(a)", "C(b):C(c)", "s(x, by=C(a))", "s(x, by=C(c))"])
+@pytest.mark.parametrize("terms", ["C(a):x", "C(b):C(c)", "s(x, by=C(a))", "s(x, by=C(c))"])
 def test_a_huge_model_is_refused_before_it_is_built(terms):
     rng = np.random.default_rng(0)
     table = {

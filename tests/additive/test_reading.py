@@ -140,7 +140,7 @@ def test_a_factors_p_value_is_the_f_tests(count):
     f = np.arange(10 * count) % count
     for seed in range(3):
         y = np.random.default_rng(seed).normal(size=len(f))
-        found = bsp.gam("y ~ C(f)", {"y": y, "f": f}).summary().terms["p"].iloc[0]
+        found = bsp.gam("y ~ C(f)", {"y": y, "f": f}, ess=10_000).summary().terms["p"].iloc[0]
         assert found == pytest.approx(stats.f_oneway(*y.reshape(10, -1).T).pvalue, abs=0.09)
 
 

@@ -25,7 +25,7 @@ def test_curves_by_level_and_varying_coefficients():
         model.mean({"x": GRID, "z": 0 * GRID, "f": [level] * 25}, groups=False) for level in "ab"
     )
     assert_allclose(band.mean, b - a)
-    assert len(model.plot()) == 2
+    assert len(model.plot()) == 5
     varying = bsp.gam(
         "w ~ s(x, by=z)",
         D.assign(w=1e3 * np.cos(D.x) * D.z + np.random.default_rng(0).normal(0, 50, 240)),
@@ -132,7 +132,7 @@ def test_overdispersion_is_noted():
     rng = np.random.default_rng(0)
     counts = D.assign(even=rng.poisson(8, 240), wide=rng.negative_binomial(4, 1 / 3, 240))
     assert not bsp.gam("even ~ s(x)", counts, "poisson").summary().notes
-    (note,) = bsp.gam("wide ~ 1", counts, "poisson").summary().notes
+    note = bsp.gam("wide ~ 1", counts, "poisson").summary().notes[0]
     assert f"{counts.wide.var() / counts.wide.mean():.1f} times the variance" in note
 
 

@@ -6,6 +6,7 @@ differences between neighbours. The weights are Q's row sums, and minus its off-
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -117,7 +118,34 @@ class SerialConjugate(Serial, Conjugate):
 
 
 class SerialCollapsed(Serial, Collapsed):
-    """With a predictor for the log sd."""
+    """With a predictor for the log sd.
+
+    The data fix the innovations' sd far better than the noise's. So as the correlation moves from
+    where the quadratics were fitted, they follow it with the innovations' sd held.
+    """
+
+    _shifted: tuple[Floats, Floats] | None = None
+
+    def _shift(self, theta: Floats) -> Floats:
+        """The change in the log sd."""
+        fitted = np.mean(np.log1p(-(self._correlation**2)))
+        return np.asarray(fitted - np.log1p(-(self.correlation(theta) ** 2))) / 2
+
+    def system(self, number: int, theta: Floats) -> GaussianSystem:
+        shift = self._shift(theta)
+        if not number:
+            system = super().system(0, theta)
+            return replace(system, mixing=system.mixing * np.exp(-2 * shift))
+        noise, (weights, target, _) = self.predictors[1], self.sites[1]
+        if self._shifted is None or self._shifted[0] is not target:
+            products = [noise.system(weights, target + step).products for step in (-1, 0, 1)]
+            self._shifted = target, np.hstack(products)
+        # The sums are quadratic in the shift.
+        mixing = np.array([shift * (shift - 1) / 2, 1 - shift**2, shift * (shift + 1) / 2])
+        return GaussianSystem(noise.pattern, self._shifted[1], mixing=mixing)
+
+    def _log_likelihood(self, theta: Floats) -> Floats:
+        return super()._log_likelihood(theta) - len(self._y) * self._shift(theta)
 
     def improve(self, centre: Floats, factors: list[Factors]) -> bool:
         self._correlation = self.correlation(centre)
