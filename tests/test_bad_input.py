@@ -66,7 +66,7 @@ CALLS = {
     "gam": (
         bsp.gam,
         {"formula": "y ~ z + s(x) + re(g)", "data": TABLE, "ess": 100},
-        {"weights": "1e300 huge tiny"},
+        {"weights": "1e300 huge tiny", "ess": "None", "select": "0"},
     ),
     "gam's columns": (gam_on, {}, {}),
     "solve": (

@@ -185,7 +185,7 @@ class Checks:
                     f"{correlation:.2f}, so the intervals are too narrow. {remedy}."
                 )
                 return
-        # In a table that is sorted by y, even in parts or as frequencies, neighbours are alike by design.
+        # Neighbours are alike by design in a table sorted by y, even in parts or as frequencies.
         steps = np.sign(np.diff(self._y[:, 0]))
         is_sorted = min(np.mean(steps > 0), np.mean(steps < 0)) < 0.03 or self._frequency.max() > 1
         correlation = residuals.serial_correlation(self.scores, 1.0 * self._cases, tests=3)

@@ -22,7 +22,8 @@ STEADY_VARIANCE = 0.25
 def leading_to(log_likelihood: Floats, left_out: Floats) -> Floats:
     """A log likelihood, of shape (draws, rows), from which ArviZ finds the densities `left_out`.
 
-    Only rows at which its importance sampling would fail are changed: shrunk, and then shifted.
+    Rows at which its importance sampling would fail are shrunk, and then shifted. The others are
+    shifted only if their small errors add up.
     """
 
     def estimate(values: Floats) -> Floats:
@@ -30,13 +31,16 @@ def leading_to(log_likelihood: Floats, left_out: Floats) -> Floats:
 
     with np.errstate(all="ignore"):
         variance = log_likelihood.var(axis=0)
-        error = np.abs(estimate(log_likelihood) - left_out)
-    failing = ((variance > STEADY_VARIANCE) | (error > 0.1)) & np.isfinite(variance + left_out)
+        error = estimate(log_likelihood) - left_out
+    failing = ((variance > STEADY_VARIANCE) | (np.abs(error) > 0.1)) & np.isfinite(variance + left_out)
     own = log_likelihood[:, failing]
     # Normal scores keep the order of the draws, and have no long tail.
     own = ndtri((own.argsort(axis=0).argsort(axis=0) + 0.5) / len(own))
     own *= np.sqrt(np.minimum(variance[failing], STEADY_VARIANCE / 4))
     log_likelihood[:, failing] = own - estimate(own) + left_out[failing]
+    steady = ~failing & np.isfinite(error)
+    if abs(error[steady].sum()) > 0.5:
+        log_likelihood[:, steady] -= error[steady]
     return log_likelihood
 
 

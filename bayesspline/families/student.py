@@ -24,9 +24,9 @@ class StudentT(Family):
         values, counts = np.unique(y, return_counts=True)
         if counts.max() > 0.6 * len(y):
             raise ValueError(
-                f"{label} is {values[counts.argmax()]:g} in {counts.max() / len(y):.0%} of the rows, "
-                'so Student-t noise would call all the others outliers. Use family="gaussian", or '
-                '"tweedie" for amounts that are often zero.'
+                f"{label} is {values[counts.argmax()]:g} in {counts.max() / len(y):.0%} of the "
+                "rows, so Student-t noise would call all the others outliers. Use "
+                'family="gaussian", or "tweedie" for amounts that are often zero.'
             )
         arguments.check_span(label, y.min(), y.max(), power=2)
 

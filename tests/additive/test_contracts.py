@@ -161,8 +161,9 @@ def test_a_family_is_its_distribution(name):
     assert_allclose([scores.mean(), scores.std()], [0, 1], rtol=0, atol=0.005)
 
 
-def family_model(name, **options):
-    rng, (_, size, twin) = np.random.default_rng(1), SCIPY[name]
+def family_model(name, seed=1, **options):
+    # Seed 0 made the table, and would tie y to x.
+    rng, (_, size, twin) = np.random.default_rng(seed), SCIPY[name]
     eta = 0.5 + np.sin(D.x / 2) + 0.3 * D.z
     options |= {"trials": size} if name == "binomial" else {}
     table = D.assign(y=twin(eta).rvs(random_state=rng), w=1 + D.g % 2)
@@ -184,13 +185,22 @@ def assert_routes_agree(fast, slow):
 
 
 @pytest.mark.parametrize("name", SCIPY)
+def test_a_family_is_calibrated(name):
+    distance = 0
+    for model, eta in (family_model(name, seed) for seed in range(1, 6)):
+        errors = model.draws(scale="link", rng=0) - eta.to_numpy()
+        if name == "ordinal":  # Its cutpoints are centred in their own way.
+            errors -= errors.mean(axis=1, keepdims=True)
+        # The truth's Mahalanobis distance, in the span of the seven coefficients.
+        precision = np.linalg.pinv(np.cov(errors.T), rcond=1e-9, hermitian=True)
+        distance += errors.mean(axis=0) @ precision @ errors.mean(axis=0)
+    assert 0.001 < stats.chi2(5 * 7).cdf(distance) < 0.999
+
+
+@pytest.mark.parametrize("name", SCIPY)
 def test_a_family_fits_predicts_and_exports(name):
-    model, eta = family_model(name)
+    model = family_model(name)[0]
     family = model._model.specification.family
-    # The ordinal family's cutpoints are centred in their own way.
-    shift = np.mean(model.mean(scale="link") - eta) if name == "ordinal" else 0
-    errors = (model.mean(scale="link") - eta - shift) / model.draws(scale="link").std(axis=0)
-    assert 7 * np.mean(errors**2) < stats.chi2(7).ppf(0.999)
     assert stats.kstest(model.residuals("quantile"), "norm").pvalue > 0.01
     assert all("basis" in note for note in model.summary().notes)
     tree = model.to_arviz()

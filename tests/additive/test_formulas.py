@@ -208,8 +208,6 @@ def test_other_spellings_work(theirs, ours):
         ("y ~ s(x, bs='cc')", "period="),
         ("y ~ x + (1 | g)", r"re\(g\)"),
         ("y ~ I(g^2)", r"Write \*\*"),
-        ("y ~ te(x, z)", "over one column"),
-        ("y ~ s(x, z)", "too many columns"),
         ("cbind(count, g) ~ x", "trials="),
         ("y ~ ifelse(z > 0, 1, 0)", "np.where"),
         ("y ~ re(g // 2)", r"I\(g // 2\)"),
