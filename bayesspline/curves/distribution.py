@@ -131,7 +131,8 @@ class Mixture:
     def _room(self, *shape: int) -> Floats:
         return np.empty((*shape, *self.components.weights.shape[1:]))
 
-    def _restore(self, values: Floats, deriv: int) -> Floats:
+    def restore(self, values: Floats, deriv: int) -> Floats:
+        """Take standardised values to the user's units, in place."""
         values *= self.scale
         if deriv == 0:
             values += self.offset
@@ -147,7 +148,7 @@ class Mixture:
 
     def mean(self, points: Floats, deriv: int) -> Floats:
         nodes = self.components
-        return self._restore(self.process.mean(points, nodes.rho, nodes.weights, deriv), deriv)
+        return self.restore(self.process.mean(points, nodes.rho, nodes.weights, deriv), deriv)
 
     def sd(self, points: Floats, deriv: int) -> Floats:
         out, dof = self._room(len(points)), self.components.noise_variance[1]
@@ -175,7 +176,7 @@ class Mixture:
                 rows = slice(first + part.start, first + part.stop)
                 place = new.place[rows] - where.start
                 fill(rows, mean[place], variance[place] + new.variance[rows, None] * variances)
-        return self._restore(out, deriv)
+        return self.restore(out, deriv)
 
     def prob_positive(self, points: Floats, deriv: int) -> Floats:
         out, dof = self._room(len(points)), self.components.noise_variance[1]
@@ -200,7 +201,7 @@ class Mixture:
             sigma = np.sqrt(variances[node]) * student.draw_scales(dof, len(node), rng)
             deviation *= sigma
             deviation += mean
-            yield Batch(self._restore(deviation, deriv), sigma * self.scale, node)
+            yield Batch(self.restore(deviation, deriv), sigma * self.scale, node)
 
     def _marginal(self, moments: tuple[Floats, Floats], shift: float, sign: float) -> Marginal:
         mean, variance = moments

@@ -32,7 +32,9 @@ def leading_to(log_likelihood: Floats, left_out: Floats) -> Floats:
     with np.errstate(all="ignore"):
         variance = log_likelihood.var(axis=0)
         error = estimate(log_likelihood) - left_out
-    failing = ((variance > STEADY_VARIANCE) | (np.abs(error) > 0.1)) & np.isfinite(variance + left_out)
+    failing = ((variance > STEADY_VARIANCE) | (np.abs(error) > 0.1)) & np.isfinite(
+        variance + left_out
+    )
     own = log_likelihood[:, failing]
     # Normal scores keep the order of the draws, and have no long tail.
     own = ndtri((own.argsort(axis=0).argsort(axis=0) + 0.5) / len(own))

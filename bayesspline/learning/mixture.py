@@ -41,7 +41,7 @@ class LearntMixture(Mixture):
                 )
                 parts = np.tile(mean[rows], len(shares)), scales.reshape(len(scales), -1), weights
                 out[1:, where][:, rows] = student.limits(*parts, dof, tail)
-        return self._restore(out, 0)
+        return self.restore(out, 0)
 
     def sample_rows(
         self, points: Floats, new: NewRows, size: int, rng: np.random.Generator

@@ -9,11 +9,14 @@ import numpy as np
 from bayesspline.arrays import Floats
 from bayesspline.curves.distribution import NewRows
 from bayesspline.data import arguments
+from bayesspline.data.columns import Column
 from bayesspline.data.query import Query
 from bayesspline.many.fitted import ALL, Batch, FittedPanel
 from bayesspline.many.panels import Panel, sorted_places
 from bayesspline.single.posterior import Posterior
 from bayesspline.smoothing.lam import Smoothing
+from bayesspline.solvers.base import CHUNK
+from bayesspline.solvers.statespace.batch import LONGEST
 
 _PARAMETERS = ("lam", "df", "sigma")
 _ENDS = ("", "_lower", "_upper")
@@ -60,7 +63,7 @@ class AtPoints(Call):
         # A curve whose sigma is undetermined still has a mean.
         alone = [c for c in fitted.alone if fitted.reasons[c] is None or self.method == "mean"]
         for batch in fitted.batches:
-            if self._serves(batch):
+            if self._serves(batch, fitted):
                 out[batch.curves] = self._in_order(batch, fitted.panel)
             else:
                 alone.extend(curve for curve in batch.curves if curve not in fitted.alone)
@@ -78,8 +81,7 @@ class AtPoints(Call):
         if order is not None:
             weights = np.take_along_axis(weights, order, axis=1)
         pieces = []
-        # Unlike the other moments, a mean is not held for each lam, so it needs no cutting up.
-        for part in [ALL] if self.method == "mean" else batch.parts(x.shape[1]):
+        for part in self._parts(batch, x.shape[1]):
             own = points[part].T if len(points) > 1 else points[0]
             pieces.append(self._together(batch, part, own, weights[part].T))
         values = np.moveaxis(np.concatenate(pieces, -1) if len(pieces) > 1 else pieces[0], -1, 0)
@@ -88,9 +90,13 @@ class AtPoints(Call):
         back = np.expand_dims(np.argsort(order, axis=1), tuple(range(1, values.ndim - 1)))
         return np.take_along_axis(values, back, axis=-1)
 
-    def _serves(self, batch: Batch) -> bool:
+    def _serves(self, batch: Batch, fitted: FittedPanel) -> bool:
         """Whether `_together` can make this call."""
         return self.deriv <= batch.distribution().smoothness
+
+    def _parts(self, batch: Batch, points: int) -> list[slice]:
+        # Unlike the other moments, a mean is not held for each lam, so it needs no cutting up.
+        return [ALL] if self.method == "mean" else batch.parts(points)
 
     def _weights(self, fitted: Floats) -> Floats:
         """The weights of new observations at the points."""
@@ -114,7 +120,7 @@ class Limits(AtPoints):
     def shape(self, rows: int) -> tuple[int, ...]:
         return (3, *super().shape(rows))
 
-    def _serves(self, batch: Batch) -> bool:
+    def _serves(self, batch: Batch, fitted: FittedPanel) -> bool:
         return not self.options["simultaneous"] and self.options["kind"] != "confidence"
 
     def _weights(self, fitted: Floats) -> Floats:
@@ -147,8 +153,23 @@ class Draws(AtPoints):
     def shape(self, rows: int) -> tuple[int, ...]:
         return (self.size, *super().shape(rows))
 
-    def _serves(self, batch: Batch) -> bool:
-        return False
+    def _serves(self, batch: Batch, fitted: FittedPanel) -> bool:
+        x = fitted.panel.x
+        points = x.shape[1] if self.query is None else len(self.query)
+        # With more values than this, the draws themselves take the time.
+        few = points <= LONGEST and points * self.size <= CHUNK
+        return few and fitted.plan.basis is None and (self.query is not None or len(x) == 1)
+
+    def _together(self, batch: Batch, part: slice, points: Floats, weights: Floats) -> Floats:
+        query = Query.of(Column(points), points)
+        seeds = [[self.seed, number] for number in batch.numbers[part].tolist()]
+        if not len(query.points):
+            return np.full((self.size, len(points), len(seeds)), np.nan)
+        draws = batch.draws(part, query.points, self.deriv, self.size, seeds)
+        return query.in_order(draws.swapaxes(0, 1)).swapaxes(0, 1)
+
+    def _parts(self, batch: Batch, points: int) -> list[slice]:
+        return batch.parts(points * max(4, self.size // len(batch.smoothing.rho)))
 
     def _alone(self, post: Posterior, number: int) -> Floats:
         rng = np.random.default_rng([self.seed, number])

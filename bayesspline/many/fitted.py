@@ -4,10 +4,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from bayesspline.arrays import Floats, Ints
+from bayesspline.curves import student
 from bayesspline.curves.distribution import Mixture, Nodes
 from bayesspline.data.arguments import is_number
 from bayesspline.data.observations import Observations
@@ -76,9 +78,10 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Curves of a panel that one `BatchSolver` fitted together."""
+    """Curves of a panel that one `BatchSolver` fitted together, and their `Panel.numbers`."""
 
     curves: Ints
+    numbers: Ints
     smoothing: Smoothing
 
     def distribution(self, curves: slice = ALL) -> Mixture:
@@ -94,6 +97,32 @@ class Batch:
         noise_variance = variances[own], dof[curves] if np.ndim(dof) else dof
         nodes = Nodes(smoothing.rho[own], smoothing.weights[own], noise_variance)
         return Mixture(model.solver.take(curves), nodes, data.offset[curves], data.scale[curves])
+
+    def draws(
+        self, curves: slice, points: Floats, deriv: int, size: int, seeds: list[list[int]]
+    ) -> Floats:
+        """Draws of some curves with a knot at every x, as (size, points, curves).
+
+        Each curve spends its stream of random numbers just as `Curve.draws` would.
+        """
+        mixture = self.distribution(curves)
+        solver, (rho, weights, (variances, dof)) = mixture.process, cast(Nodes, mixture.components)
+        assert isinstance(solver, StateSpaceBatch)
+        order, nodes = np.empty((2, len(seeds), size), np.intp)
+        normals = np.empty((len(points), *nodes.shape, solver.null_size))
+        factors, lengths = np.empty(nodes.shape), np.count_nonzero(weights, axis=0)
+        for c, own_dof in enumerate(np.broadcast_to(dof, len(seeds))):
+            rng = np.random.default_rng(seeds[c])
+            order[c] = rng.permutation(size)
+            nodes[c] = np.arange(lengths[c]).repeat(rng.multinomial(size, weights[: lengths[c], c]))
+            normals[:, c] = rng.standard_normal(normals[:, c].shape)
+            factors[c] = student.draw_scales(own_dof, size, rng)
+        curve = np.arange(len(seeds))[:, None]
+        mean, deviation = solver.paths(points, rho, nodes, normals, deriv)
+        out = np.empty((size, len(points), len(seeds)))
+        draws = mean + deviation * (factors * np.sqrt(variances[nodes, curve]))
+        out[order, :, curve] = np.moveaxis(draws, 0, -1)
+        return mixture.restore(out, deriv)
 
     def parts(self, points: int) -> list[slice]:
         """Runs of curves whose moments at so many points stay in cache."""
@@ -115,7 +144,7 @@ class FittedPanel:
     """
 
     def __init__(self, panel: Panel, plan: Plan, pattern: Pattern | None) -> None:
-        self.panel, self._plan = panel, plan
+        self.panel, self.plan = panel, plan
         self.batches: list[Batch] = []
         self.alone: dict[int, Posterior] = {}
         self.reasons = np.full(len(panel), None, dtype=object)
@@ -140,14 +169,14 @@ class FittedPanel:
         self, totals: Totals, moved: np.ndarray, pattern: Pattern | None
     ) -> Iterator[tuple[np.ndarray, Design | None]]:
         """Masks of curves that can be fitted together, each with their design if they share one."""
-        free = totals.in_range & batchable(self._plan)
+        free = totals.in_range & batchable(self.plan)
         if pattern is not None:
             shared = free & ~moved & (totals.count == pattern.observations.count)
             shared &= (np.isnan(self.panel.y) == pattern.missing).all(axis=1)
             yield shared, pattern.design
             free &= ~shared
-        if self._plan.basis is None:
-            room = totals.distinct - state_order(self._plan.penalty)
+        if self.plan.basis is None:
+            room = totals.distinct - state_order(self.plan.penalty)
             free &= (room > 0) & (totals.distinct <= LONGEST)
             yield free & (room > FEW), None
             yield free & (room <= FEW), None
@@ -158,7 +187,7 @@ class FittedPanel:
         """Fit curves at once. If one spoils that, halve them until it is left over."""
         if len(curves) < _LEAST_TOGETHER:
             return
-        plan, own = self._plan, totals.take(curves)
+        plan, own = self.plan, totals.take(curves)
         rows = data if len(curves) == len(self.panel) else data.take(curves, axis=1)
         solver: BatchSolver = (
             StateSpaceBatch(rows, own.distinct, state_order(plan.penalty))
@@ -173,7 +202,7 @@ class FittedPanel:
         except ValueError:
             sound = False
         if sound:
-            self.batches.append(Batch(curves, smoothing))
+            self.batches.append(Batch(curves, self.panel.numbers[curves], smoothing))
             return
         for half in np.array_split(curves[np.argsort(own.distinct, kind="stable")], 2):
             self._fit_together(np.sort(half), totals, data, design)
@@ -186,7 +215,7 @@ class FittedPanel:
         rho = batch.smoothing.mean_rho + model.solver.log_unit - solver.log_unit
         cases = self.panel.take(batch.curves).cases(totals, rows)
         sums = residual_sums(tuple(rows), totals.distinct, tuple(cases), solver.dissect(rho[None]))
-        return np.asarray(can_learn(model) & suspect(sums, self._plan.request))
+        return np.asarray(can_learn(model) & suspect(sums, self.plan.request))
 
     def _fit_alone(self, curve: int) -> None:
         try:
@@ -200,4 +229,4 @@ class FittedPanel:
         if curve in self.alone:
             return self.alone[curve]
         one = self.panel.take(slice(curve, curve + 1))
-        return self._plan.fit(self._plan.observe(one.x[0], one.y[0], one.weights[0]))
+        return self.plan.fit(self.plan.observe(one.x[0], one.y[0], one.weights[0]))

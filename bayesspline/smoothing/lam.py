@@ -193,7 +193,9 @@ class FixedSmoothing(Smoothing):
 
     @property
     def _residual_dof(self) -> PerCurve:
-        return self.model.observations.count - self.model.solver.max_df + self._degrees.unused_df[0]
+        dof = self.model.observations.count - self.model.solver.max_df + self._degrees.unused_df[0]
+        # Student's t has no variance at 2 degrees of freedom, and rounding must not give it one.
+        return either(np.abs(dof - 2) < 1e-9, 2.0, dof)
 
     @property
     def conjugate(self) -> PerCurve:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesspline as bsp
-from bayesspline.many import workload
+from bayesspline.many import calls, workload
 from bayesspline.solvers.spectral.batch import Design, SharedBatch
 from bayesspline.solvers.statespace.solver import StateSpace
 from tests import twins
@@ -171,6 +171,22 @@ def test_draws_have_each_curves_law_and_are_independent():
 
 
 @pytest.mark.parametrize(
+    "options", [{}, {"lam": "gcv"}, {"sigma": 0.3}, {"penalty": 1}, {"penalty": 3}, {"df": 5}]
+)
+@pytest.mark.parametrize("grid", [None, [7.0, -1.0, np.nan, 7.0, 3.0], [20.0], [np.nan]])
+@pytest.mark.parametrize("gaps", [0, 0.6])
+def test_curves_drawn_together_get_the_draws_that_they_would_alone(
+    options, grid, gaps, monkeypatch
+):
+    x, y = panel()
+    many = bsp.fit_many(x, with_gaps(y, gaps), **options)
+    deriv = int(options == {"penalty": 3})
+    together = many.draws(grid, 40, deriv, rng=1)
+    monkeypatch.setattr(calls, "CHUNK", 0)
+    assert_allclose(together, many.draws(grid, 40, deriv, rng=1), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
     "options", [{}, {"lam": "gcv"}, {"df": 6}, {"basis": bsp.BSpline(n_basis=8)}]
 )
 def test_a_bad_curve_costs_no_other_its_result(options):
@@ -191,6 +207,11 @@ def test_a_bad_curve_costs_no_other_its_result(options):
         assert table["reason"].str.contains(words)[i]
     with pytest.raises(ValueError, match="no rows"):
         many[0]
+
+
+def test_two_spare_degrees_of_freedom_leave_no_sd_whatever_the_rounding():
+    x, y = panel(40, 7)
+    assert np.isinf(bsp.fit_many(x, y, df=5).sd()).all()
 
 
 def test_short_curves_among_long_ones():

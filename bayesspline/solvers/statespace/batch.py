@@ -7,7 +7,7 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.progress import slices
 from bayesspline.solvers.base import Degrees, Moments
-from bayesspline.solvers.statespace import filtering
+from bayesspline.solvers.statespace import chain, filtering
 from bayesspline.solvers.statespace.passes import rates
 from bayesspline.solvers.statespace.solver import WienerProfile
 
@@ -70,3 +70,25 @@ class StateSpaceBatch(WienerProfile):
     def moments(self, points: Floats, rho: Floats, deriv: int) -> Iterator[Moments]:
         for where, (mean, variance) in self._smooth(points, rho, np.empty((0, 0)), deriv):
             yield Moments(where, mean, variance)
+
+    def paths(
+        self, points: Floats, rho: Floats, nodes: Ints, normals: Floats, deriv: int
+    ) -> tuple[Floats, Floats]:
+        """As `Pointwise.sample`, at sorted distinct points that the curves share.
+
+        `nodes` is (curves, draws), and `normals` (points, curves, draws, penalty). Returns the
+        means and the deviations, each (points, curves, draws).
+        """
+        curve = np.arange(len(nodes))[:, None]
+        mean = np.concatenate([chunk.mean for chunk in self.moments(points, rho, deriv)])
+        lanes = len(points), -1, self.null_size, self.null_size
+        gains, covariances = filtering.link_each(self._order, self._curves(rho), points)
+        paths = chain.simulate(
+            self._order,
+            gains.reshape(lanes),
+            chain.cholesky(covariances.reshape(lanes)),
+            (nodes + len(rho) * curve).ravel(),
+            normals.reshape(lanes[:3]),
+            deriv,
+        )
+        return mean[:, nodes, curve], paths.reshape(-1, *nodes.shape) * self._scale[curve] ** deriv

@@ -6,15 +6,23 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.compiling import compiled
 
 
+@compiled
 def cholesky(lower: Floats) -> Floats:
-    """Factor many small covariances, given by their lower triangles, that may be singular."""
-    factor = np.zeros_like(lower)
-    for col in range(lower.shape[-1]):
-        rest = lower[..., col:, col].copy()
-        for done in range(col):
-            rest -= factor[..., col:, done] * factor[..., col, done, None]
-        sound = rest[..., :1] > 1e-14 * lower[..., col, col, None]
-        factor[..., col:, col] = sound * rest / np.sqrt(np.where(sound, rest[..., :1], 1.0))
+    """Factor covariances that may be singular, given as lower triangles (points, lanes, m, m)."""
+    factor, m = np.zeros(lower.shape), lower.shape[-1]
+    for j in range(len(lower)):
+        for k in range(lower.shape[1]):
+            for col in range(m):
+                for row in range(col, m):
+                    rest = lower[j, k, row, col]
+                    for done in range(col):
+                        rest -= factor[j, k, row, done] * factor[j, k, col, done]
+                    if row > col:
+                        factor[j, k, row, col] = rest / factor[j, k, col, col]
+                    elif rest > 1e-14 * lower[j, k, col, col]:
+                        factor[j, k, col, col] = np.sqrt(rest)
+                    else:
+                        break
     return factor
 
 

@@ -606,6 +606,47 @@ def link(
     return gains, covariances
 
 
+@compiled
+def last_link(order: Order, states: Floats, count: int) -> Floats:
+    """Once `link` has seen all the data: the last point's posterior covariance, as its link."""
+    m = len(order)
+    covariance = np.zeros((count, m, m))
+    for k in range(count):
+        state, lane = states[k // LANES], k % LANES
+        # The rows of the triangle, on which the gain acts, are independent.
+        p0, _, p1, _, _, p2, _, _, _ = _load(m, state, lane, LANES)
+        for row in range(m):
+            for col in range(row + 1):
+                a, b = _gain_row(m, state, lane, row), _gain_row(m, state, lane, col)
+                total = state[lane + (COVARIANCE + 3 * row + col) * LANES]
+                for i in range(m):
+                    total += a[i] * b[i] / (p0, p1, p2)[i]
+                covariance[k, row, col] = total
+    return covariance
+
+
+@compiled
+def link_each(order: Order, curves: Curves, points: Floats) -> tuple[Floats, Floats]:
+    """`Passes.links` for each curve, as gains and covariances of (points, curves, lanes, m, m)."""
+    m = len(order)
+    gains = np.zeros((len(points), *curves[3].shape, m, m))
+    covariances = np.zeros(gains.shape)
+    for c in range(len(curves[3])):
+        data, scale, rates = _curve(curves, c)
+        states, count = start(rates), len(rates)
+        course = 1, min(data[0][0], points[0]), scale
+        gain, covariance = link(order, data, points, course, states, count)
+        # Each point's link is found at the next.
+        covariance[0] = last_link(order, states, count)
+        for j in range(len(points)):
+            for k in range(gains.shape[2]):
+                own = min(k, count - 1)
+                for i in range(m * m):
+                    gains[j - 1, c, k, i // m, i % m] = gain[j, own, i // m, i % m] * (j > 0)
+                    covariances[j - 1, c, k, i // m, i % m] = covariance[j, own, i // m, i % m]
+    return gains, covariances
+
+
 @inlined
 def _shock_moments(
     m: int, before: Message, posterior: Message, h: float, index: int

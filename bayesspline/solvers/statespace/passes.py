@@ -127,31 +127,17 @@ class Passes:
         Yields gains and the lower triangles of covariances, each (points, lanes, m, m). The last
         point has a gain of zero, and its posterior covariance.
         """
-        end = self.data[0][-1]
-        stretches = self._stretches(np.append(points, end) if points[-1] < end else points)
-        states = filtering.start(self.rates)
-        here = stretches[0].first
-        skip = 1
-        gain = link_covariance = np.empty(0)
+        stretches, states = self._stretches(points), filtering.start(self.rates)
+        here, skip = stretches[0].first, 1
         for stretch in track(stretches, "Linking"):
             course, here = (1, here, self.scale), stretch.last
             gains, covariances = filtering.link(
                 self.order, stretch.data, stretch.points, course, states, self.count
             )
             if len(gains):
-                if stretch is stretches[-1] and points[-1] < end:
-                    gain, link_covariance = gains[-1], covariances[-1]
-                    gains, covariances = gains[:-1], covariances[:-1]
                 yield gains[skip:], covariances[skip:]
                 skip = 0
-        final = np.empty(self._entries * self.count)
-        no_data = Stretch((_NOWHERE,) * 4, np.array([here]), slice(1), here, here)
-        self._sweep(no_data, 1, here, True, states, final)
-        precision, unit, _ = self.triangle(final)
-        root = np.linalg.inv(unit) / np.sqrt(precision)[..., None, :]
-        if gain.size:
-            root = gain @ root
-        covariance = np.tril(root @ root.mT) + (link_covariance if gain.size else 0.0)
+        covariance = filtering.last_link(self.order, states, self.count)[None]
         yield np.zeros_like(covariance), covariance
 
     def _sweep(
