@@ -92,17 +92,22 @@ class Checks:
         """The share of the deviance about a constant, and any offset, that the mean removes."""
         design, unit = self._model.specification.designs[0], self._model.specification.unit
         offset = design.offset(self._model.covariates[0])[self._cases, None]
-        rest = self._eta - offset
+        rest, family = self._eta - offset, self._family
+        # Where the dispersion varies, the few rows at which it is least would decide the share.
+        typical = [np.median(values, keepdims=True) for values in self._parameters]
+
+        def total(of: Any, eta: Floats) -> float:
+            return float(self._frequency @ of(self._y, self._size, eta, *typical)[:, 0])
 
         def slope(level: float) -> float:
-            return float(self._frequency @ self._at("slope", eta=offset + level))
+            return total(family.slope, offset + level)
 
         low, high = rest.min() - 5 * unit, rest.max() + 5 * unit
         if not slope(low) > 0 > slope(high):
             return 0.0
-        best = self._family.best_eta(self._y, self._size, *self._parameters)
+        best = family.best_eta(self._y, self._size, *typical)
         etas = best, self._eta, offset + brentq(slope, low, high, xtol=1e-3 * unit)
-        most, ours, least = (self._frequency @ self._at("log_density", eta=eta) for eta in etas)
+        most, ours, least = (total(family.log_density, eta) for eta in etas)
         return float(max(ours - least, 0.0) / max(most - least, 1e-300))
 
     def notes(self, overdispersed: bool) -> list[str]:

@@ -31,9 +31,11 @@ class Report(NamedTuple):
             facts["reference"] = "; ".join(f"{k} is {level}" for k, level in references.items())
         with np.errstate(all="ignore"):
             checks, effects = Checks(model), term_effects(model)
-            notes = [*notes, *checks.notes(any("times the variance" in note for note in notes))]
+            explained, notes = checks.deviance_explained(), list(notes)
+            if explained < 1 - 1e-12:  # Else the residuals are rounding.
+                notes += checks.notes(any("times the variance" in note for note in notes))
             facts["data"] = counted(len(response.rows), "row")
-            facts["explained"] = f"{checks.deviance_explained():.1%} of the deviance"
+            facts["explained"] = f"{explained:.1%} of the deviance"
         facts |= {"route": model.route, "precision": model.precision}
         if specification.n_missing:
             notes.append(missing_note(specification.n_missing))

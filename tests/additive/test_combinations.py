@@ -11,7 +11,7 @@ import bayesspline as bsp
 from tests.additive.samples import D
 
 TABLE = D[::2].assign(
-    w=1 + D.g % 2, o=D.x / 20, f=np.resize(["a", "b", "b"], len(D)), u=D.x * 7 % 1
+    w=1 + D.g % 2, o=D.x / 20, f=np.resize(["a", "b", "b"], len(D) // 2), u=D.x * 7 % 1
 )
 RESPONSES = {
     "gaussian": TABLE.y,

@@ -317,3 +317,16 @@ def test_terms_have_one_posterior_on_both_routes(options):
         bsp.gam(data=D, **options, ess=2500, route="nuts"),
     )
     assert_routes_agree(fast, slow)
+
+
+@pytest.mark.parametrize("parts", [0.01, 5, 199, 201, 3000])
+@pytest.mark.parametrize("power", [1.1, 1.5, 1.9])
+def test_the_tweedie_density_is_a_poisson_sum_of_gammas(parts, power):
+    # At a mean of 1, the number of gammas averages `parts`.
+    count, shape = np.arange(1, 5000), (2 - power) / (power - 1)
+    terms = stats.poisson.pmf(count, parts) * stats.gamma.pdf(
+        1, count * shape, 0, 1 / parts / shape
+    )
+    one, sigma = np.ones((1, 1)), np.array([parts * (2 - power)]) ** -0.5
+    ours = FAMILIES["tweedie"].log_likelihood(one, one, 0 * one, sigma, np.array([power]))
+    assert_allclose(ours, np.log(terms.sum()), rtol=0, atol=1e-6)

@@ -202,3 +202,11 @@ def test_a_probability_near_zero_or_one_stays_inside_its_band():
     model = bsp.gam("y ~ s(x)", {"x": x, "y": rng.random(400) < expit(40 * (x - 0.5))}, "bernoulli")
     band = model.band({"x": np.linspace(-2, 3, 200)})
     assert ((band.lower <= band.mean) & (band.mean <= band.upper)).all()
+
+
+def test_no_basis_grows_to_follow_rounding():
+    x, z = np.random.default_rng(1).integers(24, size=(2, 1000))
+    model = bsp.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": x**2})
+    assert_allclose(model.mean(), x**2, atol=1e-4)
+    assert not any("residuals" in note for note in model.summary().notes)
+    assert [term.growth for term in model._model.specification.designs[0].terms[1:]] == [1, 1]

@@ -96,3 +96,12 @@ def test_dates_and_order_change_nothing():
     other = bsp.gam("y ~ z + ar(x, groups=g)", dated)
     assert_allclose(other.summary().table, model.summary().table, rtol=1e-5)
     assert "days" in repr(other)
+
+
+def test_innovations_are_the_noise_whitened_by_its_cholesky_factor():
+    table = noisy().sort_values("x")
+    sampled = bsp.gam("y ~ z + ar(x, groups=g)", table, ess=100)._model
+    series = sampled.specification.designs[0].series(sampled.covariates[0])
+    noise = table[["y"]].to_numpy()
+    expected = np.linalg.solve(np.linalg.cholesky(correlation(table, 0.6)), noise)
+    assert_allclose(series.innovations(noise, np.array([0.6])), expected, atol=1e-6)

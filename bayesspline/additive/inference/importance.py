@@ -16,7 +16,7 @@ from bayesspline.lanes import LANES
 from bayesspline.progress import track
 
 MOST_K = 0.7
-_BATCH, _ROUNDS = 512, 5
+_BATCH, _ROUNDS = 512, 8
 # However many draws each value of the hyperparameters serves, there are about this many of those.
 _LEAST_SCALES = 60
 # The quadratics are matched to at most this many proposals.
@@ -139,7 +139,8 @@ class ImportanceSampler:
         batch, before = self._draw(self._batch), 0.0
         for number in range(_ROUNDS):
             efficiency = batch.efficiency
-            if not 0 < efficiency <= 0.5 or (number and efficiency < 1.3 * before):
+            # A very low efficiency is too noisy to show whether the last round helped.
+            if not 0 < efficiency <= 0.5 or (number and 0.1 < efficiency < 1.3 * before):
                 break
             self._adapt(batch)
             batch, before = self._draw(self._batch), efficiency

@@ -50,7 +50,9 @@ class LocationScale(Weighted):
     def match(self, theta: Floats, coefs: list[Floats], shares: Floats) -> None:
         pairs = zip(self._means(coefs[0]), self._log_sds(coefs[1]), strict=True)
         parts = [self._moments(rows, fitted, eta, shares) for (rows, fitted), (_, eta) in pairs]
-        self._match(*np.hstack(parts))
+        eta, variance, squares, leverage = np.hstack(parts)
+        # A row that the mean can pass through says little of its own sd, as in REML.
+        self._match(eta, variance, squares, (1 - leverage).clip(0.1, 1) ** 2)
 
     def _moments(self, rows: slice, fitted: Floats, eta: Floats, shares: Floats) -> Floats:
         """Each row's mean eta, noise variance, squared score and leverage."""
@@ -60,9 +62,10 @@ class LocationScale(Weighted):
         pieces = eta, variance, squares, leverage
         return np.array([one @ shares if one.shape[1] > 1 else one[:, 0] for one in pieces])
 
-    def _match(self, eta: Floats, variance: Floats, squares: Floats, leverage: Floats) -> None:
+    def _match(self, eta: Floats, variance: Floats, squares: Floats, share: Floats) -> None:
+        """`share` is how much of a row's information on its sd is left by the fit of the mean."""
         # Half of it is the observed information, which is far larger where y has heavy tails.
-        information = _NOISE_INFORMATION * (1 - leverage).clip(0.2, 1) * (1 + squares) / 2
+        information = _NOISE_INFORMATION * share * (1 + squares) / 2
         self._eta = eta[:, None]
         self.sites = [
             self._sites(0, 1 / variance, self._y[:, 0]),
@@ -84,9 +87,11 @@ class LocationScale(Weighted):
         eta = self._eta + step * min(1.0, 1 / np.abs(step).max(initial=1e-300))
         shares = np.full(2 * _PAIRS, 0.5 / _PAIRS)
         before, parts = self.sites[1].target, self._means(coef)
-        self._match(
-            *np.hstack([self._moments(rows, own, eta[rows], shares) for rows, own in parts])
+        eta, variance, squares, leverage = np.hstack(
+            [self._moments(rows, own, eta[rows], shares) for rows, own in parts]
         )
+        # More information than is there keeps the steps short.
+        self._match(eta, variance, squares, (1 - leverage).clip(0.2, 1))
         moves = step, self.sites[1].target - before
         return all(
             np.mean(move**2) < limit**2 for move, limit in zip(moves, (0.03, 0.2), strict=True)

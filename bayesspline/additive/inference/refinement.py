@@ -32,6 +32,8 @@ _CLEAR = 3.5
 # A variance this many times the family's makes intervals a fifth too narrow.
 _OVERDISPERSED = 1.5
 _LEVEL = 5e-4
+# Residuals this small beside y are rounding, which no basis should follow.
+_ROUNDING = 1e-6
 # Longer runs of x are pooled until there are about this many.
 _POOLED = 2**14
 
@@ -144,6 +146,8 @@ class Candidate:
                 residuals = sites.target - predictor.at_rows(mode[:, None])[:, 0]
                 dispersion = approximation.dispersion(number, residuals, degrees.sum())
                 scores = approximation.scores(number, residuals)
+                if model.conjugate and residuals.std() < _ROUNDING * sites.target.std():
+                    smooths = {}
             self.dispersion = self.dispersion if number else dispersion
             for k, term in smooths.items():
                 strict, evidence = dispersion[0] < _OVERDISPERSED, (0.0, 0.0)
