@@ -14,7 +14,7 @@ from bayesspline.families.base import Family, Parameter, check_support, check_va
 from bayesspline.families.links import Log
 from bayesspline.terms.priors import Hyperparameter, Uniform
 
-# With more parts than this, the saddlepoint expansion has seven digits.
+# With more parts than this, the saddlepoint expansion has five digits or more.
 _MANY_PARTS, _TERMS = 200, 320
 # The series of a tensor has this many terms on each side of the greatest.
 _REACH = 16
@@ -42,7 +42,10 @@ def _log_constants(log_y: Floats, log_dispersions: Floats, powers: Floats) -> Fl
             parts = math.exp(log_parts)
             if not parts < _MANY_PARTS:
                 log_variance = log_dispersion + power * log_y[i] + math.log(2 * math.pi)
-                out[k, i] = power * (power - 3) / (24 * parts * (2 - power)) - log_variance / 2
+                # The squared coefficient of variation. Its cube matters only near the gamma.
+                cv2 = 1 / (parts * (2 - power))
+                series = power * (power - 3) / 24 * cv2 * (1 - (power - 1) * (power - 2) * cv2 / 2)
+                out[k, i] = series + cv2**3 / 360 - log_variance / 2
                 continue
             top = max(int(parts + 0.5), 1)
             while known < top + 12 + 7 * math.sqrt(top):
