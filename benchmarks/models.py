@@ -82,6 +82,16 @@ def autoregressive(n, rng):
     return pd.DataFrame({"t": t, "y": mean + noise}), mean
 
 
+def uneven(n, rng):
+    """The table of `autoregressive`, at the times of a Poisson process."""
+    gaps = rng.exponential(size=n)
+    carried = 0.7**gaps
+    noise = rng.normal(0, 0.56 * np.sqrt(1 - carried**2))
+    for k in range(1, n):
+        noise[k] += carried[k] * noise[k - 1]
+    return pd.DataFrame({"t": gaps.cumsum(), "y": np.sin(8 * gaps.cumsum() / n) + noise})
+
+
 def real():
     """Arguments of `gam`, by name."""
     coal = pd.DataFrame(

@@ -15,6 +15,8 @@ from bayesspline.data import arguments
 
 # About so many rows and draws give the size of an effect.
 _ROWS, _DRAWS = 2000, 400
+# About the most values that are copied for one term.
+_HELD = 2**23
 # More coefficients than this are tested as if they were independent.
 _JOINT = 48
 # Degrees of freedom at which an F test is a chi-squared one.
@@ -73,7 +75,10 @@ def _size(one: SampledTerm, columns: Ints | slice, coef: Floats) -> Floats:
 
 def _effects(one: SampledTerm, dof: float) -> Iterator[tuple[str, Effect]]:
     predictor, term = one.predictor, one.term
-    coef = predictor.coef[predictor.design.places[one.k].ravel()]
+    places = predictor.design.places[one.k].ravel()
+    # Among very many coefficients, the errors of fewer draws average out.
+    step = min(len(places) * predictor.coef.shape[1] // _HELD + 1, predictor.coef.shape[1] // 100)
+    coef = predictor.coef[places, :: max(step, 1)]
     if one.k:
         df, fixed = predictor.df[one.k], bool(term.levels) and not term.is_random
         tested = coef

@@ -44,10 +44,12 @@ class NormalRows:
         gaps = sample_limits(draws, LEAST_TAIL) / sd - [[z], [-z]]
         # A quantile so far out has a standard error of 2.9 sds over the root of the effective size.
         errors = gaps * (coef.shape[1] / 2) ** 0.5 / 2.9
-        if not (np.mean(errors**2) < 1.5**2 and np.abs(errors).max() < 4.5):
+        # A long tail shows first where the data are thin, and the rows that are surer still pass.
+        passed = sd < sd[np.abs(errors).max(axis=0) > 4.5].min(initial=np.inf)
+        if not (np.mean(errors**2) < 1.5**2 and passed.mean() > 0.5):
             return None
         root = np.linalg.qr(centred.T, mode="r").T / coef.shape[1] ** 0.5
-        return cls(mean, root, float(sd.max()))
+        return cls(mean, root, float(sd[passed].max()))
 
     def moments(self, design: Design, covariates: Covariates, rows: slice) -> tuple[Floats, Floats]:
         """The mean and sd at some rows. The sd is NaN where the normal has not been checked."""

@@ -105,6 +105,12 @@ class Family(ABC):
         Where that can be negative, a positive function near it will do.
         """
 
+    def cautious_derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
+        """`derivatives` for the search of the mode, with more curvature if a step needs it."""
+        return self.derivatives(y, size, eta, *parameters)
+
     def slope(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         """The first of `derivatives`, for which a family may have a quicker way."""
         return self.derivatives(y, size, eta, *parameters)[0]

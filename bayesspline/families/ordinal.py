@@ -11,7 +11,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import sample_limits
 from bayesspline.data.groups import Levels, is_factor, read_labels
 from bayesspline.families.base import Family, Parameter
-from bayesspline.families.links import Link, Logit, expit, softplus
+from bayesspline.families.links import Link, Logit, expit
 
 _MOST_CATEGORIES = 30
 # A cutpoint that stands for infinity.
@@ -124,7 +124,10 @@ class Ordinal(Family):
 
     def log_density(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         low, high = self._ends(y, parameters)
-        return -softplus(low - eta) - softplus(eta - high)
+        below, above = low - eta, eta - high
+        # Two softplus functions, with one logarithm.
+        both = (1 + np.exp(-np.abs(below))) * (1 + np.exp(-np.abs(above)))
+        return np.asarray(-np.maximum(below, 0) - np.maximum(above, 0) - np.log(both))
 
     def log_constant(self, y: Floats, size: Floats, *parameters: Any) -> Floats:
         low, high = self._ends(y, parameters)

@@ -54,6 +54,14 @@ class StudentT(Family):
         peak_of_cube = peak * (nu + 1) * (nu + 5) / ((nu + 2) * (nu + 4))
         return peak * weight * (y - eta), peak_of_cube * weight * weight * weight
 
+    def cautious_derivatives(
+        self, y: Floats, size: Floats, eta: Floats, *parameters: Any
+    ) -> tuple[Floats, Floats]:
+        # An outlier's quadratic would peak so far beyond it that a flexible curve ran away.
+        slope, curvature = self.derivatives(y, size, eta, *parameters)
+        sigma, nu = parameters
+        return slope, np.maximum(curvature, 0.4 * (nu + 1) / (nu * sigma**2 + (y - eta) ** 2))
+
     def cdf(self, y: Floats, size: Floats, eta: Floats, *parameters: Any) -> Floats:
         sigma, nu = parameters
         return np.asarray(stdtr(nu, (y - eta) / sigma))

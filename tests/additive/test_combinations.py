@@ -56,3 +56,12 @@ def test_order_units_and_labels_change_nothing(tmp_path_factory, case):
     part = bsp.load(path).band(new.iloc[[6, 2]], kind="predictive")
     assert_allclose([part.mean, part.upper], np.array([whole.mean, whole.upper])[:, [6, 2]])
     assert np.isfinite(model.loo()).all()
+
+
+def test_student_t_noise_does_not_let_a_flexible_model_run_away():
+    formula = f"y ~ {CURVES[-1]} + {OTHERS[-1]} + {GROUPS[-1]} + offset(o)"
+    robust, normal = (
+        bsp.gam(formula, TABLE, family, weights="w") for family in ("student_t", "gaussian")
+    )
+    assert robust.route.startswith("importance")
+    assert np.std(robust.mean() - normal.mean()) < 0.1

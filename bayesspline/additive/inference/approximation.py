@@ -62,10 +62,12 @@ class Approximation(ABC):
         Each predictor's `constant`. Where the mean has none, the model is not centred.
     draws_each
         The number of draws that a proposal gives.
+    least_efficiency
+        Of the weights. Below it, `match` is worth repeating even if it has not yet helped.
     """
 
     route = "importance sampling from a Gaussian approximation"
-    draws_each = 1
+    draws_each, least_efficiency = 1, 0.0
     sites: list[Sites]
 
     def __init__(self, model: Specification, covariates: Sequence[Sequence[Values]]) -> None:

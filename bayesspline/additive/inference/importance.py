@@ -139,8 +139,8 @@ class ImportanceSampler:
         batch, before = self._draw(self._batch), 0.0
         for number in range(_ROUNDS):
             efficiency = batch.efficiency
-            # A very low efficiency is too noisy to show whether the last round helped.
-            if not 0 < efficiency <= 0.5 or (number and 0.1 < efficiency < 1.3 * before):
+            stalled = number and self.approximation.least_efficiency < efficiency < 1.3 * before
+            if stalled or not 0 < efficiency <= 0.5:
                 break
             self._adapt(batch)
             batch, before = self._draw(self._batch), efficiency

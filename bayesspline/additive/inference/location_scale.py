@@ -17,6 +17,7 @@ class LocationScale(Weighted):
     """Both predictors have quadratics. With many rows, the noise hardly changes the mean's."""
 
     latent: tuple[int, ...] = (0, 1)
+    least_efficiency = 0.1
 
     def _start(self, eta: Floats) -> None:
         sites, _ = self._normal_sites(eta)

@@ -79,8 +79,9 @@ class Matched(Weighted):
         matches the posterior's mean and variance. The average curvature would make a skewed
         posterior too narrow, as where binary data separate.
         """
-        eta, unit = etas[0], self._model.unit
-        first, second = self._model.family.derivatives(*self._arguments(rows, etas, parameters))
+        eta, unit, family = etas[0], self._model.unit, self._model.family
+        derivatives = family.derivatives if len(shares) > 1 else family.cautious_derivatives
+        first, second = derivatives(*self._arguments(rows, etas, parameters))
         curvature = unit**2 * (second @ shares)
         if len(shares) > 1:
             deviation = eta - eta @ shares[:, None]

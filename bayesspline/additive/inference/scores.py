@@ -22,7 +22,7 @@ class QuantileMap:
     def __init__(self, density: Callable[[Floats], Floats], centre: float, reach: float) -> None:
         for _ in range(12):
             grid = centre + reach * _GRID
-            heights = np.maximum(density(grid), -1e300)
+            heights = np.fmax(density(grid), -1e300)
             live = np.flatnonzero(heights >= heights.max() - 9)
             low = grid[max(live[0] - 1, 0)]
             high = grid[min(live[-1] + 1, len(grid) - 1)]
