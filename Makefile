@@ -1,5 +1,5 @@
-# Every target makes the virtual environment first. PYTHON must be 3.12 or later.
-PYTHON ?= python3
+# Every target makes the virtual environment first, with the Python that .python-version names.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -42,7 +42,6 @@ bench-%: $(READY)
 	$(BIN)/python benchmarks/$*.py
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 12) or sys.exit("Python 3.12 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 $(READY): pyproject.toml | $(BIN)/python

@@ -1,6 +1,7 @@
 """Every public call beyond `fit`'s own, at a small, a usual and ten times the usual size."""
 
 import logging
+import tempfile
 import timeit
 
 import numpy as np
@@ -49,6 +50,12 @@ def one_curve(n):
     }
 
 
+def reopened(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.nc")
+        return bsp.load(f"{folder}/model.nc")
+
+
 def additive(n):
     x, y = problem(n)
     rng = np.random.default_rng(0)
@@ -72,6 +79,10 @@ def additive(n):
         "its `intercepts`": lambda: counts.intercepts("re(g)"),
         "its `difference`": lambda: model.difference("s(x, groups=g)", 0, 1).band(GRID),
         "its `plot`, saved": lambda: render(model.plot()[0]),
+        "its `curve(...).band(grid)`": lambda: counts.curve("x").band(GRID),
+        "its `check`, saved": lambda: render(model.check()[0]),
+        "its `loo`": model.loo,
+        "its `save`, `load`": lambda: reopened(model),
         "its `to_arviz`": model.to_arviz,
         "its `to_arviz`, 100 new rows": lambda: model.to_arviz(table[:100]),
         "its `to_pymc`": counts.to_pymc,
