@@ -1,5 +1,6 @@
 """The examples run, and the docs' links hold. `make docs` runs their Python blocks."""
 
+import inspect
 import re
 import runpy
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import bayesspline.pymc
 import bayesspline.sklearn
 
+MODULES = bayesspline, bayesspline.pymc, bayesspline.sklearn
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/figures.py"})
@@ -31,5 +33,11 @@ def test_example(script, tmp_path, monkeypatch):
 
 def test_the_reference_has_every_public_name():
     listed = re.findall(r"^\.\. auto\w+:: (\w+)", (ROOT / "docs/api.md").read_text(), re.M)
-    modules = bayesspline, bayesspline.pymc, bayesspline.sklearn
-    assert sorted(listed) == sorted(name for module in modules for name in module.__all__)
+    assert sorted(listed) == sorted(name for module in MODULES for name in module.__all__)
+
+
+def test_every_public_signature_can_be_inspected():
+    for module in MODULES:
+        for public in (getattr(module, name) for name in module.__all__):
+            for _, function in [(None, public), *inspect.getmembers(public, inspect.isfunction)]:
+                assert isinstance(inspect.signature(function), inspect.Signature)

@@ -169,7 +169,7 @@ class SampledTerm:
                     total += self.predictor.term_coef(k, level)[0]
         return total
 
-    def difference(self, a: Any, other: "SampledTerm", b: Any) -> SampledCurve:
+    def difference(self, a: Any, other: SampledTerm, b: Any) -> SampledCurve:
         """Level b of `other` less level a of this, with their main effects or random intercepts."""
         first, second = (
             one.predictor.spline(one.k, level if one.term.levels else None)

@@ -91,7 +91,7 @@ class Design:
         covariates: Sequence[Values],
         prefix: str,
         flat: bool,
-    ) -> "Design":
+    ) -> Design:
         """Lay out some terms. `flat` is whether unpenalised coefficients have a flat prior."""
         places, n_shared, n_own, n_groups = _lay_out(terms, covariates)
         scales = tuple(

@@ -71,7 +71,7 @@ class Frozen:
     options: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, parsed: Parsed, frame: pd.DataFrame, scope: Scope) -> "Frozen":
+    def of(cls, parsed: Parsed, frame: pd.DataFrame, scope: Scope) -> Frozen:
         """Freeze a formula on the usable rows."""
 
         def learn(source: str, text: str) -> Expression:

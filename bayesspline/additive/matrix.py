@@ -43,7 +43,7 @@ class Matrix:
     dense: Floats
     grouped: list[tuple[Floats, Ints]]
 
-    def __getitem__(self, rows: slice) -> "Matrix":
+    def __getitem__(self, rows: slice) -> Matrix:
         return Matrix(self.dense[rows], [(own[rows], first[rows]) for own, first in self.grouped])
 
     def __matmul__(self, coef: Floats) -> Floats:
@@ -58,7 +58,7 @@ class Matrix:
         for columns, first in self.grouped:
             _add_transposed(columns, first, values, out)
 
-    def astype(self, dtype: Any) -> "Matrix":
+    def astype(self, dtype: Any) -> Matrix:
         """The same, in another precision."""
         grouped = [(np.ascontiguousarray(own, dtype), first) for own, first in self.grouped]
         return Matrix(self.dense.astype(dtype, copy=False), grouped)

@@ -149,7 +149,7 @@ class Specification:
         keep[self.response.rows[self.response.first]] = True
         return complete_rows(self.table, self.table.columns, keep)[0]
 
-    def with_designs(self, designs: Sequence[Design]) -> "Specification":
+    def with_designs(self, designs: Sequence[Design]) -> Specification:
         """The same model with other designs."""
         return replace(self, designs=tuple(designs))
 

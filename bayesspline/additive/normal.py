@@ -31,7 +31,7 @@ class NormalRows:
     widest: float
 
     @classmethod
-    def of(cls, design: Design, covariates: Covariates, coef: Floats) -> "NormalRows | None":
+    def of(cls, design: Design, covariates: Covariates, coef: Floats) -> NormalRows | None:
         """None unless, at a sample of the rows, the draws' limits are the normal's within error."""
         count = len(design.offset(covariates))
         if count < _MANY_ROWS or any(term.levels for term in design.terms):

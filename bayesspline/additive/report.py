@@ -21,7 +21,7 @@ class Report(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def of(cls, model: SampledModel, notes: list[str]) -> "Report":
+    def of(cls, model: SampledModel, notes: list[str]) -> Report:
         """That of a model, after the notes that fitting it left."""
         specification = model.specification
         response = specification.response

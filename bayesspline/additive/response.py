@@ -69,7 +69,7 @@ class Response:
         family: Family,
         weights: Floats,
         trials: Floats | None,
-    ) -> "Response":
+    ) -> Response:
         """Read the y that is `given` at the usable `rows`."""
         size, frequency = family.read_sizes(weights[rows], None if trials is None else trials[rows])
         y, facts = family.read_response(given.values, given.text)
@@ -78,7 +78,7 @@ class Response:
         family.check(y, size, given.text)
         return cls(y, size, frequency, rows, None, facts)
 
-    def without_duplicates(self, covariates: list[pd.Series]) -> "Response":
+    def without_duplicates(self, covariates: list[pd.Series]) -> Response:
         """If y varies within no tie of the covariates, make each tie one case, as `fit` does."""
         tie = ties(covariates) if covariates else None
         if tie is None:

@@ -234,7 +234,7 @@ class SampledModel:
         return response.y[rows, None], response.size[rows, None], eta, *parameters
 
     @cached_property
-    def averaged(self) -> "SampledModel":
+    def averaged(self) -> SampledModel:
         """The same model with one draw: the coefficients' means, and the parameters' medians."""
         predictors = [
             replace(one, coef=one.average, theta=np.median(one.theta, axis=1, keepdims=True))

@@ -34,7 +34,7 @@ class Selection(NamedTuple):
     ordinary: list[bool]
 
     @classmethod
-    def of(cls, design: Design, excluded: set[str], groups: bool, noise: bool) -> "Selection":
+    def of(cls, design: Design, excluded: set[str], groups: bool, noise: bool) -> Selection:
         """All but some terms by name, and perhaps but the random ones and the noise."""
         kept = [
             not {design.prefix + term.label, design.prefix + source.label} & excluded

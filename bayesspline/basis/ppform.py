@@ -96,7 +96,7 @@ class PPForm:
         degree: int,
         tail: int | None = None,
         period: float | None = None,
-    ) -> "PPForm":
+    ) -> PPForm:
         """Tabulate functions from `derivative(points, k)`, their derivatives inside each interval.
 
         The tails continue the end pieces, cut to degree `tail` about the ends.

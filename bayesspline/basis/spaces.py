@@ -26,7 +26,7 @@ class FunctionSpace:
     combination: "Floats | csr_array | None" = None
 
     @classmethod
-    def of_pieces(cls, breaks: Floats, degree: int) -> "FunctionSpace":
+    def of_pieces(cls, breaks: Floats, degree: int) -> FunctionSpace:
         """All the piecewise polynomials."""
         columns = np.arange((len(breaks) - 1) * (degree + 1)).reshape(-1, degree + 1)
 
@@ -98,7 +98,7 @@ class SplineSpace(FunctionSpace):
     @classmethod
     def free(
         cls, breaks: Floats, degree: int, tail: int | None = None, extended: bool = False
-    ) -> "SplineSpace":
+    ) -> SplineSpace:
         """All splines. The end knots are repeated, or `extended` at an even spacing."""
         steps = np.arange(1, degree + 1) * (extended * (breaks[-1] - breaks[0]) / (len(breaks) - 1))
         knots = np.concatenate([breaks[0] - steps[::-1], breaks, breaks[-1] + steps])
@@ -106,7 +106,7 @@ class SplineSpace(FunctionSpace):
         return cls(ppform, knot_vector=knots, polynomials=degree + 1, cut_tails=tail is not None)
 
     @classmethod
-    def natural(cls, breaks: Floats, degree: int) -> "SplineSpace":
+    def natural(cls, breaks: Floats, degree: int) -> SplineSpace:
         """Splines whose tails have degree (degree - 1) / 2. The inner coefficients are free."""
         lost = (degree - 1) // 2
         free = cls.free(breaks, degree, lost)
@@ -131,7 +131,7 @@ class SplineSpace(FunctionSpace):
         return replace(free, combination=combination, polynomials=lost + 1)
 
     @classmethod
-    def periodic(cls, breaks: Floats, degree: int) -> "SplineSpace":
+    def periodic(cls, breaks: Floats, degree: int) -> SplineSpace:
         """Splines that repeat, with the range of the breaks as their period."""
         count, period = len(breaks) - 1, float(breaks[-1] - breaks[0])
         turns, place = np.divmod(np.arange(-degree, count + degree + 1), count)

@@ -68,7 +68,7 @@ class SampledCurve(Curve):
         axis: Axis,
         labels: tuple[str, str],
         draws: Hashable,
-    ) -> "SampledCurve":
+    ) -> SampledCurve:
         """The curve whose `size` draws a function gives, with rows at x.
 
         :meta private:
@@ -124,7 +124,7 @@ class SampledCurve(Curve):
 
     def _derive(
         self, distribution: DrawnDistribution, label: str, domain: Domain | None = None
-    ) -> "SampledCurve":
+    ) -> SampledCurve:
         domain = replace(domain or self._domain, labels=(self._labels[0], label))
         return SampledCurve(distribution, domain, {})
 
@@ -134,7 +134,7 @@ class SampledCurve(Curve):
         label = self._labels[1]
         return f"({label})" if " + " in label or " - " in label else label
 
-    def _plus(self, other: Any, sign: float) -> "SampledCurve":
+    def _plus(self, other: Any, sign: float) -> SampledCurve:
         start = f"{self._labels[1]} {'+' if sign > 0 else '-'}"
         if arguments.is_number(other):
             return self._derive(
@@ -154,29 +154,29 @@ class SampledCurve(Curve):
         domain = ours if periods[0] == periods[1] else replace(ours, basis=None)
         return self._derive(total, f"{start} {other._operand}", domain)
 
-    def __add__(self, other: Any) -> "SampledCurve":
+    def __add__(self, other: Any) -> SampledCurve:
         return self._plus(other, 1.0)
 
-    def __sub__(self, other: Any) -> "SampledCurve":
+    def __sub__(self, other: Any) -> SampledCurve:
         return self._plus(other, -1.0)
 
-    def __rsub__(self, other: Any) -> "SampledCurve":
+    def __rsub__(self, other: Any) -> SampledCurve:
         return (-self)._plus(other, 1.0)
 
-    def __mul__(self, factor: Any) -> "SampledCurve":
+    def __mul__(self, factor: Any) -> SampledCurve:
         if not arguments.is_number(factor):
             return NotImplemented
         return self._derive(derived.Affine(self._drawn, factor), f"{factor:g} * {self._operand}")
 
-    def __truediv__(self, divisor: Any) -> "SampledCurve":
+    def __truediv__(self, divisor: Any) -> SampledCurve:
         return self * (1 / divisor) if arguments.is_number(divisor) else NotImplemented
 
-    def __neg__(self) -> "SampledCurve":
+    def __neg__(self) -> SampledCurve:
         return self._derive(derived.Affine(self._drawn, -1.0), f"-{self._operand}")
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def map(self, function: Callable[[Floats], Floats]) -> "SampledCurve":
+    def map(self, function: Callable[[Floats], Floats]) -> SampledCurve:
         """Return the curve whose draws are a function of this one's, such as a rate from its log.
 
         Parameters
@@ -190,7 +190,7 @@ class SampledCurve(Curve):
         label = f"{name if name.isidentifier() else 'function'}({self._labels[1]})"
         return self._derive(derived.Mapped(self._drawn, function), label)
 
-    def relative_to(self, x0: Any) -> "SampledCurve":
+    def relative_to(self, x0: Any) -> SampledCurve:
         """Return f(x) - f(x0), whose band closes at x0. After `map` with exp it is a ratio.
 
         Parameters

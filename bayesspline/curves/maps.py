@@ -24,7 +24,7 @@ class Grid(NamedTuple):
     near: np.ndarray
 
     @classmethod
-    def around(cls, rows: Floats) -> "Grid":
+    def around(cls, rows: Floats) -> Grid:
         """The grid that spans some rows."""
         low, span, steps = rows.min(axis=0), np.ptp(rows, axis=0), np.linspace(0, 1, _CELLS)
         scaled = np.unique(((rows - low) / span).round(3), axis=0)

@@ -90,7 +90,7 @@ class SampledSpline:
     seed: tuple[int, ...] = ()
 
     @classmethod
-    def through(cls, points: Floats, values: Floats) -> "SampledSpline":
+    def through(cls, points: Floats, values: Floats) -> SampledSpline:
         """Straight lines between values (points, draws), which stay level beyond the points."""
         breaks = np.concatenate(
             [[2 * points[0] - points[-1]], points, [2 * points[-1] - points[0]]]
@@ -99,7 +99,7 @@ class SampledSpline:
         pieces = np.stack([values[1:] + values[:-1], values[1:] - values[:-1]], axis=1) / 2
         return cls(FunctionSpace.of_pieces(breaks, 1).ppform, pieces.reshape(-1, values.shape[1]))
 
-    def __neg__(self) -> "SampledSpline":
+    def __neg__(self) -> SampledSpline:
         return replace(self, coef=-self.coef, tail_sd=-self.tail_sd)
 
     def _wandering(self, points: Floats, deriv: int, draws: Ints | slice) -> Floats | float:

@@ -36,7 +36,7 @@ class Column:
         code = self.values.dtype.kind
         return "dates" if code == "M" else "durations" if code == "m" else "numbers"
 
-    def take(self, rows: Any) -> "Column":
+    def take(self, rows: Any) -> Column:
         """A copy of some of the values."""
         return Column(_packed(self.values[rows].copy()), self.zone)
 
@@ -62,7 +62,7 @@ class Axis:
     zone: Any = None
 
     @classmethod
-    def of(cls, column: Column) -> "Axis":
+    def of(cls, column: Column) -> Axis:
         """The axis on which a column lies."""
         if column.values.dtype.kind == "f":
             return cls()

@@ -59,7 +59,7 @@ class Levels:
     labels: "pd.Index"
 
     @classmethod
-    def of(cls, labels: "pd.Index") -> "Levels":
+    def of(cls, labels: "pd.Index") -> Levels:
         """The labels that occur."""
         import pandas as pd
 

@@ -34,7 +34,7 @@ class Rows:
     y_label: str
 
     @classmethod
-    def read(cls, x: Any, y: Any, weights: Any = None, data: Any = None) -> "Rows":
+    def read(cls, x: Any, y: Any, weights: Any = None, data: Any = None) -> Rows:
         """Read and check the arguments of `fit`."""
         x, x_label = select(data, x, "x")
         y, y_label = select(data, y, "y")
@@ -118,11 +118,11 @@ class Observations(Totals):
         self.knot = knot if self.distinct < self.n_rows else None
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, weights: Floats | None = None) -> "Observations":
+    def of(cls, x: Floats, y: Floats, weights: Floats | None = None) -> Observations:
         """Those of plain numbers."""
         return cls(Rows(Column(x), Axis(), x, y, weights, "x", "y"))
 
-    def with_y(self, y: Floats) -> "Observations":
+    def with_y(self, y: Floats) -> Observations:
         """The same rows, with another standardised y in each case for the solver to fit."""
         other, (knot, _, weights) = copy(self), self.cases
         other.y = np.bincount(knot, weights * y) / self.weights if self.replicated else y
@@ -194,7 +194,7 @@ class Observations(Totals):
             return rows
         return np.minimum.reduceat(rows, np.searchsorted(self.knot, np.arange(len(self.x))))
 
-    def same_as(self, other: "Observations") -> bool:
+    def same_as(self, other: Observations) -> bool:
         """Whether two sets of rows agree in x and y, in any order."""
         ours, theirs = (np.sort(data.rows.y[data.used]) for data in (self, other))
         return np.array_equal(self.x, other.x) and np.array_equal(ours, theirs)

@@ -55,7 +55,7 @@ class _Survey:
     sample: pd.DataFrame | None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, names: Names) -> "_Survey":
+    def of(cls, frame: pd.DataFrame, names: Names) -> _Survey:
         usable, rows = _usable(frame, names)
         figures: dict[str, Any] = {"given": len(frame), "missing": int(rows.missing.sum())}
         if not len(usable):
@@ -75,7 +75,7 @@ class _Survey:
         )
 
     @classmethod
-    def merge(cls, surveys: Sequence["_Survey"]) -> "_Survey":
+    def merge(cls, surveys: Sequence[_Survey]) -> _Survey:
         figures = {
             name: reduce(merge, values)
             for name, merge in _MERGE.items()

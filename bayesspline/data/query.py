@@ -22,7 +22,7 @@ class Query:
     index: Ints | None
 
     @classmethod
-    def of(cls, column: Column, numbers: Floats) -> "Query":
+    def of(cls, column: Column, numbers: Floats) -> Query:
         """Sort a column, given as numbers too."""
         if (numbers[1:] > numbers[:-1]).all() and not np.isnan(numbers[:1]).any():
             return cls(column, numbers, None)

@@ -67,7 +67,7 @@ class Totals:
                 "x has one distinct value among the usable rows. A curve needs at least two."
             )
 
-    def take(self, curves: Any) -> "Totals":
+    def take(self, curves: Any) -> Totals:
         """The totals of some of many curves."""
         return Totals(*(getattr(self, field.name)[curves] for field in fields(Totals)))
 

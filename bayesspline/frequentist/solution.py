@@ -191,7 +191,7 @@ def _read_matrix(values: Any, name: str) -> Any:
             if sparse.issparse(values)
             else np.asarray(values, dtype=float)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{name} must be a dense or sparse matrix of numbers.") from None
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(

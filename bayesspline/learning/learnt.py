@@ -49,7 +49,7 @@ class Learnt:
     noise: NormalNoise = field(default_factory=NormalNoise)
 
     @classmethod
-    def of(cls, approximation: Approximation, series: Series) -> "Learnt":
+    def of(cls, approximation: Approximation, series: Series) -> Learnt:
         """Draw the sets, and weigh the evidence of some rows."""
         size = np.clip(_SETS_TIMES_ROWS // len(series.x) // LANES * LANES, _FEWEST_SETS, _MOST_SETS)
         size = max(size, 4 * approximation.draws_needed(series))
@@ -58,7 +58,7 @@ class Learnt:
         log_weights = log_posterior - normal.log_density(normals)
         return cls(approximation, series, squares, float(logsumexp(log_weights) - np.log(size)))
 
-    def refined(self) -> "Learnt":
+    def refined(self) -> Learnt:
         """The same, with less Monte Carlo error if that is needed."""
         better = self.approximation.refined(self.series)
         return self if better is self.approximation else Learnt.of(better, self.series)
@@ -101,7 +101,7 @@ class Learnt:
         """The process, at rho = 0, whose one set is the mean of these, given some rows."""
         return VaryingProcess(series, self.process.sets(self.rho).average())
 
-    def with_own_rows_left_out(self, data: Observations) -> "Learnt":
+    def with_own_rows_left_out(self, data: Observations) -> Learnt:
         """Weight each case by the sd that the others imply, to first order.
 
         A large residual raises its own sd, and so loses weight. Under skewed noise that would pull

@@ -16,7 +16,7 @@ class Request(NamedTuple):
     robust: bool = False
 
     @classmethod
-    def read(cls, noise: Any, adaptive: Any, **textbook_options: Any) -> "Request":
+    def read(cls, noise: Any, adaptive: Any, **textbook_options: Any) -> Request:
         """Interpret the two arguments, beside those that state the textbook model."""
         given = list(noise) if isinstance(noise, list | tuple | set) and noise else [noise]
         known = ["auto", "constant", *_NOISES, "student_t"]

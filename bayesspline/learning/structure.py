@@ -69,7 +69,7 @@ class Structure:
 
     def approximate(
         self, series: Series, start: Normal | None = None, size: int = 0
-    ) -> "Approximation":
+    ) -> Approximation:
         """The normal approximation to the posterior given some rows, from `size` draws or a few."""
         start = start or self._best_start(series)
         size = size or _first_size(start)
@@ -90,7 +90,7 @@ class Approximation:
         size = min((self.error / _ERROR) ** 2, _MOST_DRAWS, _MOST_WORK / len(series.x))
         return LANES * int(size / LANES)
 
-    def refined(self, series: Series) -> "Approximation":
+    def refined(self, series: Series) -> Approximation:
         """The same from more draws, if the posterior is far enough from normal to need them."""
         size = self.draws_needed(series)
         if size < 2 * _first_size(self.normal):
@@ -124,14 +124,14 @@ class Approximation:
             self.normal.mean[rows], self.normal.root[rows] @ self.normal.root[rows].T
         )
 
-    def beside(self, part: Part, normal: Normal) -> "Approximation":
+    def beside(self, part: Part, normal: Normal) -> Approximation:
         """This with one more part, whose values are independent of the rest."""
         both = Normal(
             np.append(self.normal.mean, normal.mean), block_diag(self.normal.root, normal.root)
         )
         return Approximation(Structure([*self.structure.parts.values(), part]), both, self.error)
 
-    def without(self, kind: type[Walk], series: Series) -> "Approximation":
+    def without(self, kind: type[Walk], series: Series) -> Approximation:
         """The approximation for the model that lacks a walk."""
         known = np.zeros(len(self.normal.mean), dtype=bool)
         known[self.structure.rows[kind]] = True

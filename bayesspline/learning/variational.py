@@ -34,7 +34,7 @@ class Normal(NamedTuple):
         """The values that columns of standard normals stand for."""
         return self.mean[:, None] + self.root @ normals
 
-    def given_zero(self, known: np.ndarray) -> "Normal":
+    def given_zero(self, known: np.ndarray) -> Normal:
         """The distribution of the other values, if those `known` are zero."""
         order, count = np.argsort(~known, kind="stable"), np.count_nonzero(known)
         root = _triangular(self.root[order])

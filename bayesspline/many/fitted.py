@@ -54,7 +54,7 @@ class Pattern:
     design: Design
 
     @classmethod
-    def of(cls, panel: Panel, plan: Plan) -> "Pattern | None":
+    def of(cls, panel: Panel, plan: Plan) -> Pattern | None:
         """Find the pattern, if enough curves have it to repay a decomposition."""
         if len(panel.x) > 1 or len(panel.weights) > 1 or not batchable(plan):
             return None

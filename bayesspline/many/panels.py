@@ -35,7 +35,7 @@ class Panel:
     numbers: Ints
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, weights: Floats | None, numbers: Ints) -> "Panel":
+    def of(cls, x: Floats, y: Floats, weights: Floats | None, numbers: Ints) -> Panel:
         """Flatten the leading axes of y, and of x and weights unless all curves share them."""
 
         def rows(values: Floats) -> Floats:
@@ -59,7 +59,7 @@ class Panel:
         """Those of some of the curves, or the one row that serves all."""
         return [part[curves] if len(part) > 1 else part for part in (self.x, self.weights)]
 
-    def take(self, curves: slice | Ints) -> "Panel":
+    def take(self, curves: slice | Ints) -> Panel:
         """Some of the curves."""
         x, weights = self.x_and_weights(curves)
         return Panel(x, self.y[curves], weights, self.numbers[curves])

@@ -65,7 +65,7 @@ class Constraint:
     @classmethod
     def of(
         cls, constraint: str, basis: Basis, points: Floats, counts: Floats, scale: float
-    ) -> "Constraint":
+    ) -> Constraint:
         """That for `counts` rows at some points, and a curve that varies by about `scale`."""
         (order, sign), space = CONSTRAINTS[constraint], basis.space
         assert isinstance(space, SplineSpace)

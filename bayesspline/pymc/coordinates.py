@@ -47,7 +47,7 @@ class Coordinates(Transform):
         """That of one block, given the modes of the blocks before it."""
         return Affine(0.0, self.prior.blocks[number].marginal_sd(sd))
 
-    def resolved(self, value: Any, inputs: Sequence[Any]) -> "Coordinates":
+    def resolved(self, value: Any, inputs: Sequence[Any]) -> Coordinates:
         """These coordinates, as the graph that a value belongs to can have them."""
         return self
 

@@ -87,7 +87,7 @@ class MarginalLikelihood[Data: Totals, Solver: Profile]:
             return np.where(self.noiseless, 0.0, value), np.where(self.noiseless, 0.0, squares)
         return value, squares
 
-    def log_constant(self: "MarginalLikelihood") -> float:
+    def log_constant(self: MarginalLikelihood) -> float:
         """What makes `log_likelihood` the log density of orthonormal contrasts of the user's y."""
         if self.noiseless:
             return math.inf

@@ -64,7 +64,7 @@ class Noise:
     stated: bool = False
 
     @classmethod
-    def read(cls, sigma: Any, contrasts: PerCurve, unit: PerCurve) -> "Noise":
+    def read(cls, sigma: Any, contrasts: PerCurve, unit: PerCurve) -> Noise:
         """Interpret the argument `sigma`, whose units are `unit` standardised ones."""
         if sigma is None:
             return cls(contrasts)

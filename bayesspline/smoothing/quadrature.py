@@ -51,7 +51,7 @@ class Warp:
     @classmethod
     def around(
         cls, span: tuple[PerCurve, PerCurve], support: tuple[float, float] = (-np.inf, np.inf)
-    ) -> "Warp":
+    ) -> Warp:
         """The map that is even over `span`, for a density that is zero outside `support`."""
         low, high = np.minimum(np.maximum(span, support[0]), support[1])
         return cls(low - 4.0, high + 3.0, support)

@@ -124,7 +124,7 @@ class BatchSolver(Profile, Protocol):
     Points are sorted, but may be tied and end in NaN. They are shared, or have a column per curve.
     """
 
-    def take(self, curves: slice) -> "BatchSolver":
+    def take(self, curves: slice) -> BatchSolver:
         """The solver of some of the curves."""
 
     def mean(self, points: Floats, rho: Floats, weights: Floats, deriv: int) -> Floats:

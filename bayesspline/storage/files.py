@@ -49,7 +49,7 @@ class Stored(NamedTuple):
     arrays: list[np.ndarray]
 
     @classmethod
-    def read(cls, path: Where) -> "Stored":
+    def read(cls, path: Where) -> Stored:
         """Read a file, and refuse one that is not a whole model of a known format."""
         path = Path(path).expanduser()
         with path.open("rb") as file:

@@ -44,7 +44,7 @@ class Values:
     codes: Ints | None = None
     labels: Any = None
 
-    def __getitem__(self, rows: Any) -> "Values":
+    def __getitem__(self, rows: Any) -> Values:
         multiplier, codes = (None if v is None else v[rows] for v in (self.multiplier, self.codes))
         return Values(self.x[rows], multiplier, codes, self.labels)
 
@@ -156,7 +156,7 @@ class Term(ABC):
         return None
 
     @property
-    def flexible(self) -> "Flexible | None":
+    def flexible(self) -> Flexible | None:
         """The curve or surface that they describe, if they describe one."""
         return None
 
@@ -173,7 +173,7 @@ class Term(ABC):
         """Columns that are zero at the fitted rows. Their prior is that of the last column."""
         return None
 
-    def refined(self, values: Values, weights: Floats, factor: int) -> "Term | None":
+    def refined(self, values: Values, weights: Floats, factor: int) -> Term | None:
         """The term with `factor` times as many functions, or None if its size is settled."""
         return None
 
@@ -225,7 +225,7 @@ class Flexible(Term):
     growth: int
 
     @property
-    def flexible(self) -> "Flexible":
+    def flexible(self) -> Flexible:
         return self
 
     @property

@@ -19,7 +19,7 @@ class RandomIntercept(Term):
     positional, optional = ("groups",), ("slopes",)
 
     @classmethod
-    def learn(cls, setting: Setting) -> "RandomIntercept":
+    def learn(cls, setting: Setting) -> RandomIntercept:
         if "slopes" in setting.inputs:
             return RandomLine.of(setting)
         return cls(setting.label, Prior.weak([1.0]))

@@ -126,7 +126,7 @@ class Ordinary(Term):
     means: Floats
 
     @classmethod
-    def of(cls, products: Sequence[Sequence[str]], inputs: Inputs) -> tuple["Ordinary", Values]:
+    def of(cls, products: Sequence[Sequence[str]], inputs: Inputs) -> tuple[Ordinary, Values]:
         """Learn products of factors, and read their rows. An empty product is the intercept."""
         rows = len(inputs[INTERCEPT].values)
         levels = {text: _levels(inputs[text].values, text) for texts in products for text in texts}
@@ -158,7 +158,7 @@ class Ordinary(Term):
         layout = products, by_column, list(spec.column_names), dict(_references(spec, levels))
         return cls("", prior, *layout, levels, centres, units, means), Values(columns)
 
-    def with_sds(self, sds: Mapping[str, float]) -> "Ordinary":
+    def with_sds(self, sds: Mapping[str, float]) -> Ordinary:
         """Give the coefficients of some terms normal priors, with sds per unit of their columns."""
         sd = np.array([sds.get(owner, np.inf) for owner in self.owners])
         return replace(self, prior=replace(self.prior, fixed=(sd * self.units) ** -2.0))
@@ -206,7 +206,7 @@ class LargeFactor(Term):
     @classmethod
     def find(
         cls, products: Sequence[Sequence[str]], inputs: Inputs, sds: Mapping[str, float]
-    ) -> Iterator["LargeFactor"]:
+    ) -> Iterator[LargeFactor]:
         """The large factors that have the default coding, and are in no interaction."""
         uses = Counter(text for texts in products for text in texts)
         for text in (texts[0] for texts in products if len(texts) == 1 and [] in products):

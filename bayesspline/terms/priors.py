@@ -154,18 +154,18 @@ class Prior:
     others: tuple[Uniform, ...] = ()
 
     @classmethod
-    def weak(cls, weak_sd: Sequence[float] | Floats) -> "Prior":
+    def weak(cls, weak_sd: Sequence[float] | Floats) -> Prior:
         """Unpenalised coefficients."""
         width = len(weak_sd)
         return cls(np.zeros(width), np.array(weak_sd, dtype=float), np.empty((width, 0)))
 
-    def with_scale(self, scale: Scale, loadings: Floats) -> "Prior":
+    def with_scale(self, scale: Scale, loadings: Floats) -> Prior:
         """This prior, with `loadings` / scale^2 added to the precisions."""
         return replace(
             self, loadings=np.column_stack([self.loadings, loadings]), scales=(*self.scales, scale)
         )
 
-    def with_correlations(self, label: str, columns: dict[int, str]) -> "Prior":
+    def with_correlations(self, label: str, columns: dict[int, str]) -> Prior:
         """This prior, with unknown correlations among some columns, which have these names."""
         names = list(columns.values())
         correlations = tuple(

@@ -42,7 +42,7 @@ class Series:
     gaps: Floats
 
     @classmethod
-    def of(cls, values: Values) -> "Series":
+    def of(cls, values: Values) -> Series:
         """That of what an `Autoregression` has read."""
         own = keys(values)
         order, (previous, following) = np.argsort(own), np.tile(np.arange(len(own)), (2, 1))

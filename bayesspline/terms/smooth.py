@@ -154,7 +154,7 @@ class Smooth(Flexible):
         return [("level", "slope")[k] if k < 2 else f"power {k}" for k in powers]
 
     @property
-    def smooth(self) -> "Smooth":
+    def smooth(self) -> Smooth:
         return self
 
     @property
@@ -176,7 +176,7 @@ class Smooth(Flexible):
     def _tail_unit(self) -> float:
         return float(self.unit * self.modes.unit**0.5)
 
-    def refined(self, values: Values, weights: Floats, factor: int) -> "Smooth | None":
+    def refined(self, values: Values, weights: Floats, factor: int) -> Smooth | None:
         if self.is_saturated or not self.has_default_size:
             return None
         setting, size = replace(self.setting, weights=weights), factor * self.basis.n_basis

@@ -101,7 +101,7 @@ class Surface(Flexible):
         tree = KDTree(ranks.T[first] / counts, leafsize=2, compact_nodes=False)
         return np.asarray(1.0 * np.argsort(tree.indices)[place])
 
-    def refined(self, values: Values, weights: Floats, factor: int) -> "Surface | None":
+    def refined(self, values: Values, weights: Floats, factor: int) -> Surface | None:
         if self.is_saturated or not self.has_default_size:
             return None
         setting, growth = replace(self.setting, weights=weights), factor * self.growth

@@ -82,7 +82,7 @@ class Shrunk(Wrapper):
     prior_scale: float
 
     @classmethod
-    def of(cls, inner: Term, name: str, prior_scale: float) -> "Shrunk":
+    def of(cls, inner: Term, name: str, prior_scale: float) -> Shrunk:
         """Shrink a term."""
         term = cls(inner.label, inner.prior, inner, name, prior_scale)
         return replace(term, prior=term._prior_of(inner))

@@ -248,7 +248,7 @@ class Expression:
     @classmethod
     def learn(
         cls, source: str, text: str, frame: pd.DataFrame, scope: Scope, predicted: bool = True
-    ) -> "Expression":
+    ) -> Expression:
         """Freeze what some source takes from the caller, and what it learns from these rows.
 
         Only one that is `predicted` is ever evaluated at other rows.

@@ -57,7 +57,7 @@ class Call:
         shown = (text if key in positional else f"{key}={text}" for key, text in parts.items())
         return names.shown(f"{self.name}({', '.join(shown)})", quoted)
 
-    def departs_from(self, other: "Call", earlier: bool) -> bool:
+    def departs_from(self, other: Call, earlier: bool) -> bool:
         """Whether the straight lines of its levels would add up to what another call holds.
 
         That is a main term in the same x, or an `earlier` one with another by=.
@@ -81,7 +81,7 @@ class Parsed:
     calls: list[Call]
 
     @classmethod
-    def of(cls, text: Any, name: str) -> "Parsed":
+    def of(cls, text: Any, name: str) -> Parsed:
         """Parse the argument `name`: "formula", with a response, or "sigma", with none."""
         example = '"y ~ z + s(x) + re(g)"' if name == "formula" else '"~ s(x)"'
         if not isinstance(text, str):
@@ -124,7 +124,7 @@ def canonical(text: str) -> str:
     prefix = "sigma: " if text.startswith("sigma:") else ""
     try:
         (product,) = _sides("0 + " + names.with_identifiers(text.removeprefix(prefix[:-1])))[1]
-    except (FormulaicError, SyntaxError, ValueError):
+    except FormulaicError, SyntaxError, ValueError:
         return text
     return prefix + ":".join(sorted(names.shown(source, quoted=True) for source in product))
 

@@ -43,7 +43,7 @@ class Draws:
     route: str = ""
     precision: str = ""
 
-    def __getitem__(self, some: slice | Ints) -> "Draws":
+    def __getitem__(self, some: slice | Ints) -> Draws:
         coefs = [np.ascontiguousarray(coef[:, some]) for coef in self.coefs]
         return Draws(self.theta[:, some], coefs, self.noise[some])
 

@@ -125,7 +125,7 @@ class Candidate:
         model: Specification,
         covariates: Sequence[Sequence[Values]],
         start: Floats | None = None,
-    ) -> "Candidate":
+    ) -> Candidate:
         """Find the mode, and check the smooths there."""
         approximation = approximate(model, covariates)
         centre = find_centre(approximation, start)

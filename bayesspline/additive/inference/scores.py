@@ -66,7 +66,7 @@ class Scores:
     root: Floats
 
     @classmethod
-    def of(cls, approximation: Approximation, centre: Centre) -> "Scores":
+    def of(cls, approximation: Approximation, centre: Centre) -> Scores:
         """Fit each map to a slice, along which the hyperparameters that go with it move too."""
         covariance, maps = centre.covariance, []
         sds = np.sqrt(covariance.diagonal())

@@ -45,7 +45,7 @@ class Quadratic:
     gradient: Floats
     precision: Floats
 
-    def eliminate(self, root: Floats) -> tuple[Conditional, "Quadratic"]:
+    def eliminate(self, root: Floats) -> tuple[Conditional, Quadratic]:
         """Integrate out the last coefficients, whose prior covariance is root @ root.T."""
         kept = slice(-root.shape[-1])
         last = slice(-root.shape[-1], None)
@@ -70,7 +70,7 @@ class Quadratic:
         )
         return Conditional(rotation, curvature, pull, coupling), rest
 
-    def chain(self, roots: Sequence[Floats]) -> tuple[list[Conditional], "Quadratic"]:
+    def chain(self, roots: Sequence[Floats]) -> tuple[list[Conditional], Quadratic]:
         """Integrate out the last blocks, and return their conditionals, first to last."""
         conditionals, rest = [], self
         for root in reversed(roots):

@@ -51,7 +51,7 @@ class Pattern:
     @classmethod
     def of(
         cls, shared: int, own: int, dense: int, count: int, groups: Ints, places: Ints
-    ) -> "Pattern":
+    ) -> Pattern:
         """That of `count` groups, and of the `groups` and `places` of all the rows."""
         always = np.arange(count)[:, None] * (shared + 1) + [*range(dense), shared]
         pairs = np.append(always, groups[:, None] * (shared + 1) + places if count else always)

@@ -33,7 +33,7 @@ class Precision(NamedTuple):
     values: Floats
     log_det: Floats
 
-    def some(self, columns: slice | Ints) -> "Precision":
+    def some(self, columns: slice | Ints) -> Precision:
         """Some of the priors."""
         return Precision(self.places, self.values[:, columns], self.log_det[columns])
 
@@ -136,7 +136,7 @@ class Factors:
         diagonal = own[:, : pattern.own, :count].reshape(-1, count)
         return np.vstack([shared[: pattern.shared, :count], diagonal]), degrees
 
-    def take_from(self, other: "Factors", chosen: np.ndarray) -> None:
+    def take_from(self, other: Factors, chosen: np.ndarray) -> None:
         """Replace the `chosen` priors by those of other factors. They must fill whole lanes."""
         np.copyto(self._factors, other._factors, where=chosen.reshape(-1, 1, LANES))
         ours = self.log_det, self.squares, *self.prior[1:]

@@ -36,7 +36,7 @@ class Design:
         self._recent: tuple[tuple[bytes, int], Floats | None] | None = None
 
     @classmethod
-    def in_basis(cls, solver: Spectral) -> "Design":
+    def in_basis(cls, solver: Spectral) -> Design:
         """The design of a fit in a basis."""
         seen = solver.spectrum.strength > 0
         values = solver.ppform.evaluate(solver.x, solver.modes[:, seen])
@@ -47,7 +47,7 @@ class Design:
         return cls(solver, solver.spectrum, vectors)
 
     @classmethod
-    def at_knots(cls, solver: StateSpace) -> "Design | None":
+    def at_knots(cls, solver: StateSpace) -> Design | None:
         """The design with a knot at every x, or None if it fails to reproduce the filter.
 
         The modes are the eigenvectors of the smoother matrix. One lam resolves ten decades of

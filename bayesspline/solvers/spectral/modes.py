@@ -33,7 +33,7 @@ class Modes:
     unit: float
 
     @classmethod
-    def of(cls, basis: Basis, x: Floats, weights: Floats, center: bool = False) -> "Modes":
+    def of(cls, basis: Basis, x: Floats, weights: Floats, center: bool = False) -> Modes:
         """Decompose a bound basis over sorted distinct x. `center` drops the constant."""
         space, weights = basis.space, weights / weights.sum()
         solver = Spectral(x, np.ones(len(x)), weights, space, basis.penalty)

@@ -40,7 +40,7 @@ class SufficientStatistics(NamedTuple):
     counts: Ints
 
     @classmethod
-    def of(cls, ppform: PPForm, x: Floats, y: Floats, weights: Floats) -> "SufficientStatistics":
+    def of(cls, ppform: PPForm, x: Floats, y: Floats, weights: Floats) -> SufficientStatistics:
         """Reduce rows that are sorted by x."""
         rows, unweighted = (
             reduce_rows(ppform, piece_triangles(ppform, x, y, w)[0])
@@ -54,7 +54,7 @@ class SufficientStatistics(NamedTuple):
         )
 
     @classmethod
-    def merge(cls, parts: Sequence["SufficientStatistics"]) -> "SufficientStatistics":
+    def merge(cls, parts: Sequence[SufficientStatistics]) -> SufficientStatistics:
         """The sums of all the parts' rows."""
         rows, unweighted, pieces, counts = zip(*parts, strict=True)
         return cls(

@@ -90,7 +90,7 @@ class Spectrum:
     log_unit: float
 
     @classmethod
-    def of(cls, rows: Floats, root: Floats | None, null: Floats, most: int) -> "Spectrum":
+    def of(cls, rows: Floats, root: Floats | None, null: Floats, most: int) -> Spectrum:
         """Decompose data rows [R, z] with the penalty root'root, whose null space is `null`.
 
         `most` bounds the rank of R: the number of distinct x.

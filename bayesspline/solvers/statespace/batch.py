@@ -37,7 +37,7 @@ class StateSpaceBatch(WienerProfile):
         gap, weight = (np.fmin.reduce(part, axis=1) for part in (np.diff(x), weights))
         return gap, weight, np.nansum(weights, axis=1)
 
-    def take(self, curves: slice) -> "StateSpaceBatch":
+    def take(self, curves: slice) -> StateSpaceBatch:
         return StateSpaceBatch(self._data[:, curves].copy(), self.max_df[curves], self.null_size)
 
     def _curves(self, rho: Floats) -> filtering.Curves:

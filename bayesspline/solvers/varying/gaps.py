@@ -39,14 +39,14 @@ class Places(NamedTuple):
     gap: Floats
 
     @classmethod
-    def of(cls, points: Floats, x: Floats, reach: float, beside: Floats | None = None) -> "Places":
+    def of(cls, points: Floats, x: Floats, reach: float, beside: Floats | None = None) -> Places:
         """Place points in their own gaps, or in those of the points `beside` them."""
         after = np.searchsorted(x, points if beside is None else beside)
         knot = np.minimum(after, len(x) - 1)
         gap = np.where(after < len(x), x[knot] - x[np.maximum(knot - 1, 0)], 0.0)
         return cls(knot, (x[knot] - points) / reach, gap / reach)
 
-    def take(self, points: slice | Ints) -> "Places":
+    def take(self, points: slice | Ints) -> Places:
         """Some of the points."""
         return Places(*(values[points] for values in self))
 
@@ -66,7 +66,7 @@ class Places(NamedTuple):
         taylor = [_ramp(-self.back, k - deriv) for k in range(m)]
         return np.vstack([self._shapes(m, power) * factors, taylor])
 
-    def bridge_covariance(self, other: "Places", m: int, deriv: int) -> Floats:
+    def bridge_covariance(self, other: Places, m: int, deriv: int) -> Floats:
         """That of a derivative here and at `other` places in the same gaps, at a diffusion of 1."""
         power = m - deriv
         explained = self._shapes(m, power) * other._shapes(m, power) / np.array(SHOCKS[:m])[:, None]

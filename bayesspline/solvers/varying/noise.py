@@ -81,7 +81,7 @@ class NoisePrecision(NamedTuple):
     left: Floats
 
     @classmethod
-    def of(cls, series: Series, sets: Hyperparameters) -> "NoisePrecision":
+    def of(cls, series: Series, sets: Hyperparameters) -> NoisePrecision:
         """That of each set, in columns."""
         inverse = np.sqrt(series.weights[:, None]) * np.exp(-series.at(series.x, sets.log_sd))
         exponent = log_correlations(np.append(np.inf, series.lags()[1:]), sets.decay)

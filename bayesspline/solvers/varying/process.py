@@ -57,7 +57,7 @@ class VaryingProcess:
         """The components' hyperparameters."""
         return self.shapes._replace(log_diffusion=self.shapes.log_diffusion - rho)
 
-    def groups(self, rho: Floats, rows: int) -> Iterator[tuple[slice, "VaryingProcess"]]:
+    def groups(self, rho: Floats, rows: int) -> Iterator[tuple[slice, VaryingProcess]]:
         """The components, a few at a time, for work that holds many arrays of `rows` for each."""
         for lanes in slices(len(rho), max(16 * CHUNK // rows, min(LANES, 64 * CHUNK // rows))):
             yield lanes, replace(self, shapes=self.shapes.take(lanes))

@@ -38,11 +38,11 @@ class Hyperparameters(NamedTuple):
     def size(self) -> int:
         return len(self.decay)
 
-    def take(self, sets: slice | Ints) -> "Hyperparameters":
+    def take(self, sets: slice | Ints) -> Hyperparameters:
         """Some of the sets."""
         return Hyperparameters(*(values[..., sets] for values in self))
 
-    def average(self) -> "Hyperparameters":
+    def average(self) -> Hyperparameters:
         """The mean of the sets, as one set."""
         return Hyperparameters(*(values.mean(axis=-1, keepdims=True) for values in self))
 
@@ -91,7 +91,7 @@ class Series:
     median_gap: float
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, weights: Floats, penalty: int) -> "Series":
+    def of(cls, x: Floats, y: Floats, weights: Floats, penalty: int) -> Series:
         """Rows with no ties. The nodes are even in the mean of x's rank and its position."""
         some = np.linspace(0, len(x) - 1, min(len(x), 4097)).round().astype(np.intp)
         share = (some / some[-1] + (x[some] - x[0]) / (x[-1] - x[0])) / 2
@@ -100,7 +100,7 @@ class Series:
         median_gap = float(np.median(x[1::stride] - x[:-1:stride]) / (x[-1] - x[0]))
         return cls(x, y, weights, _NONE, _NONE, nodes, penalty, median_gap)
 
-    def with_cases(self, knot: Ints, y: Floats, weights: Floats) -> "Series":
+    def with_cases(self, knot: Ints, y: Floats, weights: Floats) -> Series:
         """The same x with other cases, each at its place `knot`."""
         if len(knot) == len(self.x):
             return replace(self, y=y, weights=weights)
@@ -109,13 +109,13 @@ class Series:
         scatter = np.bincount(knot, weights * (y - mean[knot]) ** 2)
         return replace(self, y=mean, weights=total, scatter=scatter, dof=np.bincount(knot) - 1.0)
 
-    def with_more_scatter(self, squares: Floats) -> "Series":
+    def with_more_scatter(self, squares: Floats) -> Series:
         """The same cases, with something added to each tie's sum of squares."""
         if not len(self.dof):
             return replace(self, scatter=squares, dof=np.zeros(len(squares)))
         return replace(self, scatter=self.scatter + squares)
 
-    def take(self, rows: Ints) -> "Series":
+    def take(self, rows: Ints) -> Series:
         """Some of the rows, with the same nodes."""
         fields = "x", "y", "weights", *(("scatter", "dof") if len(self.dof) else ())
         return replace(self, **{name: getattr(self, name)[rows] for name in fields})
