@@ -3,7 +3,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test quick lint docs wheel figures
+.PHONY: demo test quick slow lint docs wheel figures
 
 # It needs only the package and the data.
 demo: $(BIN)/python
@@ -11,10 +11,13 @@ demo: $(BIN)/python
 	$(BIN)/python examples/motorcycle.py
 
 test: $(READY)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 quick: $(READY)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -m quick
+
+slow: $(READY)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

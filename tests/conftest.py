@@ -10,6 +10,33 @@ settings.load_profile("seeded")
 # A job that a shell starts in the background ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The folders and files of `make quick`.
+QUICK = (
+    "tests/additive/test_defaults",
+    "tests/additive/test_features_against_r",
+    "tests/additive/test_formulas",
+    "tests/additive/test_reading",
+    "tests/additive/test_results",
+    "tests/additive/test_serial",
+    "tests/basis",
+    "tests/data",
+    "tests/frequentist",
+    "tests/learning/test_inference",
+    "tests/learning/test_robust",
+    "tests/many/test_forms",
+    "tests/single",
+    "tests/solvers",
+    "tests/test_against_r",
+    "tests/test_bad_input",
+    "tests/test_invariances",
+    "tests/test_saving",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(QUICK):
+        item.add_marker("quick")
+
 
 @pytest.fixture(autouse=True)
 def close_figures():

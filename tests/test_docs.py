@@ -14,6 +14,7 @@ MODULES = bayesspline, bayesspline.pymc, bayesspline.sklearn
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/figures.py"})
+LONG = "pymc_", "gap_filling"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -23,7 +24,15 @@ def test_links(page):
         assert (page.parent / target).exists()
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
+@pytest.mark.parametrize(
+    "script",
+    [
+        pytest.param(
+            script, id=script.name, marks=[pytest.mark.slow] * script.name.startswith(LONG)
+        )
+        for script in EXAMPLES
+    ],
+)
 def test_example(script, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(script.parent)
     monkeypatch.setenv("FIGURES", str(tmp_path))

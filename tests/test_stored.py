@@ -43,6 +43,8 @@ def test_a_rebuilt_component_gives_the_stored_bands(name):
     assert_allclose(make.bands(component, stored(name)), expected, rtol=0, atol=1e-9)
 
 
+# PyMC notes that format 1 has no correlation, which the stored coefficients do not need.
+@pytest.mark.filterwarnings("ignore:The following trace variables were implicitly frozen")
 @pytest.mark.parametrize("preconditioned", [False, True])
 @pytest.mark.parametrize("name", make.NEW_X)
 def test_a_rebuilt_model_predicts_the_stored_curve(name, preconditioned):

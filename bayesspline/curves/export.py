@@ -74,7 +74,7 @@ def data_tree(
         }
         own = {name: (dims or {}).get(name, [along]) for name, v in chains.items() if v.ndim > 2}
         groups[group] = dict_to_dataset(
-            chains, dims=own, coords=coords, sample_dims=["chain", "draw"]
+            chains, dims=own, coords=coords, sample_dims=["chain", "draw"], check_conventions=False
         )
     for group, variables in constants.items():
         own = {name: [along] for name in variables}

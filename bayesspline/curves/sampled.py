@@ -14,7 +14,7 @@ from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.ppform import PPForm, shifted
 from bayesspline.basis.spaces import FunctionSpace
 from bayesspline.basis.tails import Tails
-from bayesspline.compiling import compiled
+from bayesspline.compiling import compiled, subroutine
 from bayesspline.curves import student
 from bayesspline.curves.distribution import Batch, NewRows
 from bayesspline.curves.marginals import Marginal, Sampled
@@ -24,6 +24,26 @@ from bayesspline.solvers.base import CHUNK
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
+
+
+@subroutine
+def _select(values: Floats, count: int, k: int) -> None:
+    """Move the k least of the first `count` values to the front, and the next one to place k.
+
+    This is Hoare's (1961) FIND. Numba takes five seconds to compile np.partition.
+    """
+    first, last = 0, count - 1
+    while first < last:
+        pivot, i, j = values[k], first, last
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        first, last = i if j < k else first, j if k < i else last
 
 
 @compiled
@@ -48,8 +68,9 @@ def _tails(draws: Floats, tail: float) -> Floats:
                     count += not sign * value > cut
                 if count > above:
                     break
-            least = np.partition(beyond[:count], above)
-            low, high = least[: below + 1].max(), least[above]
+            _select(beyond, count, above)
+            _select(beyond, above, below)
+            low, high = beyond[below], beyond[above]
             out[side, r] = sign * (low + share * (high - low) if low < high else low)
     return out
 

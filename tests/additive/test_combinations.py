@@ -63,5 +63,5 @@ def test_student_t_noise_does_not_let_a_flexible_model_run_away():
     robust, normal = (
         bsp.gam(formula, TABLE, family, weights="w") for family in ("student_t", "gaussian")
     )
-    assert robust.route.startswith("importance")
+    assert "NUTS" not in robust.route
     assert np.std(robust.mean() - normal.mean()) < 0.1

@@ -212,6 +212,7 @@ def test_a_family_fits_predicts_and_exports(name):
     assert_allclose(pickle.loads(pickle.dumps(model)).mean(), model.mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gaussian", "negative_binomial", "binomial"])
 def test_a_family_has_one_posterior_on_both_routes(name):
     fast = family_model(name, weights="w", ess=10_000)[0]
@@ -301,6 +302,7 @@ def test_a_term_has_the_same_density_in_pymc(terms, monkeypatch):
     assert_allclose(gaps, gaps[0], rtol=0, atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

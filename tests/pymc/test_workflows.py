@@ -134,9 +134,11 @@ def test_an_observed_model_can_be_preconditioned():
 
 
 @either
-def test_the_map_is_near_the_posterior_mean(trace, preconditioned):
+@pytest.mark.parametrize("as_tree", [False, True])
+def test_the_map_is_near_the_posterior_mean(trace, preconditioned, as_tree):
     model, f = build(preconditioned)
-    curve, sampled = f.posterior(pm.find_MAP(model=model, **QUIET)), f.posterior(trace)
+    point = pm.find_MAP(model=model, return_inferencedata=as_tree, jitter=False, **QUIET)
+    curve, sampled = f.posterior(point), f.posterior(trace)
     assert np.abs((curve.mean(GRID) - sampled.mean(GRID)) / sampled.sd(GRID)).max() < 1
 
 
@@ -145,8 +147,8 @@ def test_the_map_of_an_integrated_curve_gives_fit_at_that_point():
         f = MarginalSpline(
             "y", X, observed=UNTREATED, lam=pm.LogNormal("lam"), sigma=pm.HalfNormal("sigma")
         )
-        point = pm.find_MAP(**QUIET)
-    exact = bsp.fit(X, UNTREATED, lam=float(point["lam"]), sigma=float(point["sigma"]))
+        point = pm.find_MAP(return_inferencedata=True, jitter=False, **QUIET)
+    exact = bsp.fit(X, UNTREATED, **{k: point.posterior[k].item() for k in ("lam", "sigma")})
     assert_allclose(f.posterior(point).band(GRID).upper, exact.band(GRID).upper)
 
 
