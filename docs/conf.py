@@ -6,7 +6,8 @@ from pathlib import Path
 
 from bayesspline import __version__
 
-# Under Sphinx, PyTensor's and PyMC's notes would fill the output.
+# The theme would turn on every library's notes, and PyTensor and PyMC turn on their own.
+logging.basicConfig(level=logging.WARNING)
 for library in "pytensor.configparser", "pymc":
     logging.getLogger(library).setLevel(logging.WARNING)
 

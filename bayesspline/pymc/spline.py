@@ -387,8 +387,7 @@ class Spline:
         """
         if "prior" in getattr(idata, "children", ()) and "posterior" not in idata.children:
             return self.prior(idata, group, rng=rng)
-        trace = tensors.as_trace(idata)
-        return self._curve(trace, group, rng, sampled=trace is idata)
+        return self._curve(tensors.as_trace(idata), group, rng, sampled=True)
 
     def prior(self, idata: Any, group: Any = None, *, rng: Seed = 0) -> SampledCurve:
         """Return the curve's prior, with the same calls as `posterior`.
@@ -410,7 +409,8 @@ class Spline:
         scalars = {
             key: tensors.draws_of(idata, variable.name) for key, variable in self._scalars.items()
         }
-        notes = self._notes(idata, coef, scalars["amplitude"]) if sampled else []
+        # A MAP point is one draw, which says nothing about the basis.
+        notes = self._notes(idata, coef, scalars["amplitude"]) if sampled and len(coef) > 1 else []
         for note in notes:
             warnings.warn(note, stacklevel=3)
         amplitude, rng = scalars["amplitude"], np.random.default_rng(rng)

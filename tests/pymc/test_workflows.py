@@ -134,11 +134,13 @@ def test_an_observed_model_can_be_preconditioned():
 
 
 @either
+@pytest.mark.filterwarnings("ignore:`find_MAP` will return")
 @pytest.mark.parametrize("as_tree", [False, True])
 def test_the_map_is_near_the_posterior_mean(trace, preconditioned, as_tree):
     model, f = build(preconditioned)
     point = pm.find_MAP(model=model, return_inferencedata=as_tree, jitter=False, **QUIET)
     curve, sampled = f.posterior(point), f.posterior(trace)
+    assert not curve.summary().notes
     assert np.abs((curve.mean(GRID) - sampled.mean(GRID)) / sampled.sd(GRID)).max() < 1
 
 
