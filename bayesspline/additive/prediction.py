@@ -15,6 +15,7 @@ from bayesspline.additive.sampled import SampledModel, chunks
 from bayesspline.additive.selection import Selection, read_names
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.sampled import sample_limits
+from bayesspline.curves.support import Support
 from bayesspline.data import arguments
 from bayesspline.data.columns import read_numbers
 from bayesspline.families.links import Identity, Link, Log
@@ -100,6 +101,11 @@ class Prediction:
     @property
     def _link(self) -> Link:
         return {"link": Identity(), "sigma": Log()}.get(self._scale, self._model.link)
+
+    @property
+    def support(self) -> Support:
+        """The range of what is asked for, for one trial."""
+        return Support().image(self._link.inverse)
 
     def _on_link_scale(self, rows: Rows, alike: bool) -> tuple[Floats, Floats | None]:
         """Draws of the link of what is asked for, as the known part and the prior's."""

@@ -24,11 +24,13 @@ class _Along:
     scale: str
     excluded: set[str]
 
-    def __call__(self, x: Floats) -> Floats:
+    def prediction(self, x: Floats) -> Prediction:
         table = {key: one.repeat(len(x)).array for key, one in self.fixed.items()}
         table[self.name] = self.axis.restore(x)
-        prediction = Prediction(self.model, table, self.scale, True, self.excluded)
-        return prediction.values(slice(None))
+        return Prediction(self.model, table, self.scale, True, self.excluded)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.prediction(x).values(slice(None))
 
 
 def curve_along(
@@ -60,6 +62,9 @@ def curve_along(
     scale = arguments.one_of("scale", scale, ["response", "link", "sigma"])
     along, x = _Along(model, name, axis, fixed, scale, excluded), axis.numbers(column)
     along(x[:1])  # A mistake shows now, and not at the first call.
+    support = along.prediction(x[:1]).support
     y = specification.formula.split("~")[0].strip()
     label = {"response": y, "link": f"{y}, on the link scale", "sigma": "sigma"}[scale]
-    return SampledCurve.of_function(along, model.size, x, axis, (name, label), model.identity)
+    return SampledCurve.of_function(
+        along, model.size, x, axis, (name, label), model.identity, support
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesspline.arrays import Floats
 from bayesspline.curves.distribution import CurveDistribution, NewRows
+from bayesspline.curves.support import Support
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,3 +105,21 @@ def widen(limits: Floats, draws: Iterable[Floats], prob: float) -> Floats:
         reaches.append(np.maximum(curves.max(axis=0), -curves.min(axis=0)))
     extra = max(float(np.quantile(np.concatenate(reaches), prob)) - 1, 0.0) * half
     return np.array([mean, limits[1] - extra, limits[2] + extra])
+
+
+def widen_within(
+    support: Support,
+    extremes: tuple[float, float],
+    limits: Floats,
+    draws: Iterable[Floats],
+    prob: float,
+) -> Floats:
+    """`widen` for a curve with a `support`. `extremes` are the least and greatest of its draws."""
+    (low, high), (least, greatest) = support, extremes
+    if least < low or high < greatest:
+        # The support came from a function that is not monotone.
+        return widen(limits, draws, prob)
+    if least == low or greatest == high:
+        return widen(limits, draws, prob).clip(low, high)
+    widened = widen(support.to_line(limits), map(support.to_line, draws), prob)
+    return np.vstack([limits[0], support.from_line(widened[1:])])

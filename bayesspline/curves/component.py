@@ -8,12 +8,13 @@ import numpy as np
 
 from bayesspline.arrays import Floats, Ints
 from bayesspline.basis.base import Basis
-from bayesspline.curves import derived, export
+from bayesspline.curves import bands, derived, export
 from bayesspline.curves.curve import Curve, Seed
 from bayesspline.curves.distribution import Batch, CurveDistribution
 from bayesspline.curves.marginals import Marginal, Sampled
 from bayesspline.curves.sampled import DrawnDistribution, choose_draws
 from bayesspline.curves.summary import Summary, tabulate
+from bayesspline.curves.support import Support
 from bayesspline.data import arguments
 from bayesspline.data.columns import Axis, read_column
 from bayesspline.data.query import Query
@@ -68,6 +69,7 @@ class SampledCurve(Curve):
         axis: Axis,
         labels: tuple[str, str],
         draws: Hashable,
+        support: Support = Support(),
     ) -> SampledCurve:
         """The curve whose `size` draws a function gives, with rows at x.
 
@@ -76,7 +78,7 @@ class SampledCurve(Curve):
         rows = Query.of(read_column(axis.restore(x), "x"), x)
         places = np.unique(np.quantile(rows.points, np.linspace(0, 1, 33)))
         domain = Domain(rows, axis, labels, None, (draws, labels[0]))
-        return cls(derived.Evaluated(function, places, size), domain, {})
+        return cls(derived.Evaluated(function, places, size, support), domain, {})
 
     @property
     def _rows(self) -> Query:
@@ -102,6 +104,15 @@ class SampledCurve(Curve):
         counts = np.bincount(chosen, minlength=held)
         batches = self._distribution.sample_nodes(points, deriv, counts, np.random.default_rng(rng))
         return batches, np.argsort(chosen, kind="stable")
+
+    def _widened(
+        self, limits: Floats, draws: Iterator[Floats], prob: float, values_at: Floats | None
+    ) -> Floats:
+        if values_at is None or not isinstance(self._distribution, DrawnDistribution):
+            return super()._widened(limits, draws, prob, values_at)
+        _, least, greatest = self._distribution.limits(values_at, 0, 0.0, None)
+        extremes = least.min(), greatest.max()
+        return bands.widen_within(self._distribution.support, extremes, limits, draws, prob)
 
     def _plotted_range(self) -> tuple[float, float]:
         low, high = super()._plotted_range()

@@ -215,13 +215,20 @@ class Curve(ABC):
             limits = distribution.limits(query.points, deriv, arguments.tail(prob), new)
             if simultaneous:
                 draws = self._simulate(distribution, query.points, deriv, new, size, rng)
-                limits = bands.widen(limits, draws, prob)
+                values_at = query.points if new is None and not deriv else None
+                limits = self._widened(limits, draws, prob, values_at)
         if new is None:
             mean, lower, upper = map(query.in_order, limits)
         else:
             mean, lower, upper = out = np.full((3, len(query)), np.nan)
             out[:, rows] = limits
         return Band(query.given(), mean, lower, upper, prob, kind, bool(simultaneous))
+
+    def _widened(
+        self, limits: Floats, draws: Iterator[Floats], prob: float, values_at: Floats | None
+    ) -> Floats:
+        """Simultaneous limits. `values_at` has the points, but not for slopes or new rows."""
+        return bands.widen(limits, draws, prob)
 
     def _simulate(
         self,

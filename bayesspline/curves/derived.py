@@ -10,6 +10,7 @@ import numpy as np
 from bayesspline.arrays import Floats, Ints
 from bayesspline.curves.marginals import Marginal, Sampled
 from bayesspline.curves.sampled import DrawnDistribution
+from bayesspline.curves.support import Support
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
@@ -63,6 +64,10 @@ class Affine(Derived):
     factor: float = 1.0
     shift: Floats | float = 0.0
 
+    @property
+    def support(self) -> Support:
+        return self.first.support.image(lambda ends: self.factor * ends + self.shift)
+
     def at(self, points: Floats, deriv: int, draws: Ints | slice = slice(None)) -> Floats:
         shift = 0.0 if deriv else np.broadcast_to(self.shift, self.size)[draws]
         return self.factor * self.first.at(points, deriv, draws) + shift
@@ -75,6 +80,10 @@ class Sum(Derived):
     first: DrawnDistribution
     second: DrawnDistribution
     lead: float
+
+    @property
+    def support(self) -> Support:
+        return Support(*np.add(self.first.support, self.second.support))
 
     @property
     def smoothness(self) -> float:
@@ -96,6 +105,10 @@ class Mapped(Derived):
 
     first: DrawnDistribution
     function: Callable[[Floats], Floats]
+
+    @property
+    def support(self) -> Support:
+        return self.first.support.image(self.function)
 
     @property
     def smoothness(self) -> float:
@@ -128,6 +141,7 @@ class Evaluated(Derived):
     function: Callable[[Floats], Floats]
     places: Floats
     count: int
+    support: Support = Support()
 
     @property
     def size(self) -> int:

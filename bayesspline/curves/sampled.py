@@ -18,6 +18,7 @@ from bayesspline.compiling import compiled, subroutine
 from bayesspline.curves import student
 from bayesspline.curves.distribution import Batch, NewRows
 from bayesspline.curves.marginals import Marginal, Sampled
+from bayesspline.curves.support import Support
 from bayesspline.data.groups import spelling
 from bayesspline.progress import slices, track
 from bayesspline.solvers.base import CHUNK
@@ -148,6 +149,11 @@ class DrawnDistribution(ABC):
     sigma: Floats | None = None
 
     @property
+    def support(self) -> Support:
+        """The range that the curve is expected to keep to."""
+        return Support()
+
+    @property
     @abstractmethod
     def smoothness(self) -> float:
         """The highest derivative that the draws have."""
@@ -225,6 +231,7 @@ class SampledDistribution(DrawnDistribution):
 
     splines: tuple[SampledSpline, ...]
     sigma: Floats | None = None
+    support: Support = Support()
 
     @property
     def smoothness(self) -> float:

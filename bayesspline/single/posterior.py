@@ -18,6 +18,7 @@ from bayesspline.curves.export import whole_chains
 from bayesspline.curves.marginals import Fixed, Marginal
 from bayesspline.curves.sampled import SampledDistribution, SampledSpline
 from bayesspline.curves.summary import Summary
+from bayesspline.curves.support import Support
 from bayesspline.data import arguments
 from bayesspline.data.columns import Axis
 from bayesspline.data.observations import Observations
@@ -232,7 +233,9 @@ class Posterior(Curve):
         inside = spline.at(spline.ppform.breaks)
         extremes = {"least": inside.min(axis=0), "most": inside.max(axis=0)}
         domain = Domain(self._rows, self._axis, labels, None)
-        return SampledCurve(SampledDistribution((spline,)), domain, extremes)
+        return SampledCurve(
+            SampledDistribution((spline,), support=Support(low=0)), domain, extremes
+        )
 
     def _noise_spline(self) -> SampledSpline:
         probs = np.random.default_rng(0).permutation((np.arange(NOISE_DRAWS) + 0.5) / NOISE_DRAWS)
