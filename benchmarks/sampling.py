@@ -185,7 +185,7 @@ if __name__ == "__main__":
     # Every form is compiled from nothing, after one throwaway model has loaded the libraries.
     pytensor.config.numba__cache = False
     measure(line, FORMS["non-centred"], 1)
-    seeds, names = int(sys.argv[1]) if sys.argv[1:] else 5, sys.argv[2:] or PROBLEMS
+    seeds, names = int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or PROBLEMS
     columns = [
         "problem",
         "form",
