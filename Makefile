@@ -26,7 +26,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 docs: $(READY)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/sphinx-build -j 2 -q -W -E --keep-going docs build/docs
+	OPENBLAS_NUM_THREADS=1 TQDM_DISABLE=1 DASK_LOGGING__DISTRIBUTED=warning \
+		$(BIN)/sphinx-build -j 2 -q -W -E --keep-going docs build/docs
 
 # Builds the wheel, installs it alone outside the checkout, and uses it there.
 wheel: $(READY)
@@ -48,5 +49,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 $(READY): pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-compile -e ".[dev]"
 	touch $@

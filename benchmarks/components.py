@@ -11,7 +11,7 @@ from timing import problem, seconds, show
 
 from bayesspline.pymc import MarginalSpline, Spline, precondition
 
-REPEATS, X = 300, np.linspace(0, 1, 40)
+REPEATS, X = 1500, np.linspace(0, 1, 40)
 
 
 def poisson(y):

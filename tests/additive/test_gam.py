@@ -161,6 +161,7 @@ def test_a_large_offset_without_an_intercept(formula):
     assert_allclose(parts, moved.mean(), 0, 0.02)
 
 
+@pytest.mark.slow
 def test_nuts_that_does_not_converge_is_an_error(monkeypatch):
     import pymc as pm
 

@@ -30,7 +30,7 @@ def test_pools_give_the_posterior_of_all_the_rows(correlation, monkeypatch):
     assert abs(pooled.log_evidence - whole.log_evidence) < 3
 
 
-@pytest.mark.parametrize("period", [100, 700, 5000])
+@pytest.mark.parametrize("period", [100, pytest.param(700, marks=pytest.mark.slow), 5000])
 def test_a_curve_that_swings_between_the_blocks_is_found(period):
     x, y, weights, truth = series(200_000, 0.5, period)
     post = bsp.fit(x, y, weights=weights)

@@ -190,7 +190,7 @@ def test_constraints_hold_in_every_draw_even_beyond_the_data(constraint, deriv, 
     assert_allclose(curve.draws(size=300).mean(axis=1), 0, atol=1e-8)
 
 
-@pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
+@pytest.mark.parametrize("sampler", ["nutpie", pytest.param("pymc", marks=pytest.mark.slow)])
 def test_sampling_agrees_with_fit_and_survives_a_file(sampler, tmp_path):
     def model():
         sigma = pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma")))

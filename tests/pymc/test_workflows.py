@@ -154,6 +154,7 @@ def test_the_map_of_an_integrated_curve_gives_fit_at_that_point():
     assert_allclose(f.posterior(point).band(GRID).upper, exact.band(GRID).upper)
 
 
+@pytest.mark.slow
 def test_advi_finds_the_curve_and_its_uncertainty(trace):
     model, f = build(True)
     approximation = pm.fit(
@@ -168,6 +169,7 @@ def test_advi_finds_the_curve_and_its_uncertainty(trace):
     assert_allclose(curve.sd(GRID), sampled.sd(GRID), rtol=0.25)
 
 
+@pytest.mark.slow
 def test_single_precision(trace):
     with pytensor.config.change_flags(floatX="float32"):
         model, f = build(True)
