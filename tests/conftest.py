@@ -14,7 +14,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 QUICK = (
     "tests/additive/test_defaults",
     "tests/additive/test_features_against_r",
-    "tests/additive/test_formulas",
     "tests/additive/test_reading",
     "tests/additive/test_results",
     "tests/additive/test_serial",
@@ -24,12 +23,13 @@ QUICK = (
     "tests/learning/test_inference",
     "tests/learning/test_robust",
     "tests/many/test_forms",
-    "tests/single",
+    "tests/single/test_curve",
+    "tests/single/test_derived",
+    "tests/single/test_diagnosis",
+    "tests/single/test_loo",
     "tests/solvers",
     "tests/test_against_r",
     "tests/test_bad_input",
-    "tests/test_invariances",
-    "tests/test_saving",
 )
 
 
