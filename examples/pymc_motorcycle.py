@@ -37,6 +37,7 @@ with pm.Model():
     )
     lam = 10 * pm.math.exp(log_lam(x))
     accel = MarginalSpline("accel", x, lam=lam, sigma=pm.HalfNormal("sigma", 50), observed=y)
+    precondition()
     idata = sample(target_accept=0.95)
 accel.posterior(idata).plot(axes[1, 0]).set_title("Smoothness that varies")
 save(figure, "pymc-motorcycle")
