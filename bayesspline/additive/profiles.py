@@ -61,10 +61,10 @@ def curve_along(
     axis = Axis.of(column)
     scale = arguments.one_of("scale", scale, ["response", "link", "sigma"])
     along, x = _Along(model, name, axis, fixed, scale, excluded), axis.numbers(column)
-    along(x[:1])  # A mistake shows now, and not at the first call.
-    support = along.prediction(x[:1]).support
+    first = along.prediction(x[:1])
+    first.values(slice(None))  # A mistake shows now, and not at the first call.
     y = specification.formula.split("~")[0].strip()
     label = {"response": y, "link": f"{y}, on the link scale", "sigma": "sigma"}[scale]
     return SampledCurve.of_function(
-        along, model.size, x, axis, (name, label), model.identity, support
+        along, model.size, x, axis, (name, label), model.identity, first.support
     )

@@ -108,11 +108,11 @@ class SampledCurve(Curve):
     def _widened(
         self, limits: Floats, draws: Iterator[Floats], prob: float, values_at: Floats | None
     ) -> Floats:
-        if values_at is None or not isinstance(self._distribution, DrawnDistribution):
+        own = self._distribution
+        if values_at is None or not isinstance(own, DrawnDistribution) or own.support == Support():
             return super()._widened(limits, draws, prob, values_at)
-        _, least, greatest = self._distribution.limits(values_at, 0, 0.0, None)
-        extremes = least.min(), greatest.max()
-        return bands.widen_within(self._distribution.support, extremes, limits, draws, prob)
+        _, least, greatest = own.limits(values_at, 0, 0.0, None)
+        return bands.widen_within(own.support, (least.min(), greatest.max()), limits, draws, prob)
 
     def _plotted_range(self) -> tuple[float, float]:
         low, high = super()._plotted_range()
