@@ -17,8 +17,11 @@ class Support(NamedTuple):
 
     def image(self, function: Callable[[Floats], Floats]) -> Support:
         """The support after a function, if that is monotone."""
-        with np.errstate(all="ignore"):
-            ends = np.asarray(function(np.array([[self.low], [self.high]])), dtype=float)
+        try:
+            with np.errstate(all="ignore"):
+                ends = np.asarray(function(np.array([[self.low], [self.high]])), dtype=float)
+        except ArithmeticError, ValueError:  # A user's function need not take these ends.
+            return Support()
         return Support(ends.min(), ends.max()) if ends.min() < ends.max() else Support()
 
     def to_line(self, values: Floats) -> Floats:
